@@ -1,0 +1,52 @@
+"""A geodesic table as attributes of a small graph, in a form that survives PyG's collation.
+
+Nodes are named by their offset from the row's owner, which batching does not change.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.geodesics import MAX_PAIRS
+from pyg_ggae.graph.landmarks import landmark_coordinates
+from pyg_ggae.graph.nearest import nearest
+from pyg_ggae.graph.spacing import spacing
+
+
+def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
+    """The table of ``graph``, padded to exactly ``k`` columns."""
+    index, distance = nearest(graph, k, radius, MAX_PAIRS)
+    label, order, ptr = graph.components
+    own = np.arange(graph.num_nodes, dtype=np.int32)
+    padding = ((0, 0), (0, k - index.shape[1]))
+    sizes = np.diff(ptr)
+    arrays = {
+        "geodesic_offset": np.pad(index - own[:, None], padding),
+        "geodesic_distance": np.pad(distance, padding, constant_values=np.inf),
+        "geodesic_spacing": spacing(distance),
+        "geodesic_coordinates": landmark_coordinates(graph),
+        "geodesic_root": order[ptr[label]] - own,
+        "geodesic_rank": np.stack([own, own[::-1]], axis=1),
+        # Its length tells a batch how many components it has, with no look at the device.
+        "geodesic_component_size": sizes[sizes > 1],
+    }
+    return {name: torch.from_numpy(value) for name, value in arrays.items()}
+
+
+def is_attached(store: Any) -> bool:
+    return "geodesic_offset" in store
+
+
+def components(store: Any) -> Tensor:
+    """Per node, the position of the first node of its component."""
+    root = store.geodesic_root
+    return root + torch.arange(root.size(0), device=root.device)
+
+
+def is_displaced(store: Any) -> Tensor:
+    """Per node, whether it no longer stands next to the node that it was attached next to."""
+    before, after = store.geodesic_rank.unbind(1)
+    return before.roll(-1) != torch.where(after == 0, 0, before + 1)

@@ -1,0 +1,232 @@
+"""The table of shortest-path distances that the loss and the loader share."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from pyg_ggae import _archive, _checks
+from pyg_ggae.graph.clean import Fingerprint, Graph, clean
+from pyg_ggae.graph.induced import induce, is_pair
+from pyg_ggae.graph.landmarks import landmark_coordinates
+from pyg_ggae.graph.nearest import nearest
+from pyg_ggae.graph.read import (
+    EdgeLength,
+    EdgeType,
+    chosen_edge_types,
+    chosen_node_type,
+    read_edges,
+)
+from pyg_ggae.graph.spacing import spacing
+
+MAX_PAIRS = 400_000_000
+_TENSORS = ("index", "distance", "spacing", "component", "component_size")
+
+
+class Geodesics:
+    """Exact shortest-path distances from every node to its nearest other nodes.
+
+    Edges count in both directions, duplicates keep their least length, self-loops are ignored,
+    zero lengths are edges and infinite ones are not. Ties for the last place are broken
+    reproducibly, and differently for each node. The table takes 8 bytes a pair. A node's search
+    takes O(k² log k) time at worst, whatever the graph's size and degrees, and the searches run on
+    ``torch.get_num_threads()`` threads.
+
+    Args:
+        data: A ``Data`` (with ``edge_index``, ``adj_t`` or ``face``), a ``HeteroData``, or a scipy
+            sparse matrix of distances. It is not changed.
+        edge_length: One length per edge, the name of an attribute that holds them, ``"pos"`` for
+            Euclidean lengths, or ``"hops"``. The default is ``data.edge_length``; failing that,
+            ``"pos"`` for a mesh and ``"hops"`` otherwise. A graph with weights is refused until
+            you say which, since weights are often affinities.
+        k: The most neighbours to keep per node, or ``None`` for all within ``radius``.
+        radius: The greatest distance to keep, a length, or ``None`` for any.
+        node_mask: Boolean ``[N]``. Nodes marked ``False`` keep their ids but lie on no path.
+        edge_mask: Boolean ``[E]``. An edge marked ``False`` is dropped, with its reverse and its
+            duplicates.
+        node_type: For ``HeteroData``, the nodes to work on.
+        edge_types: For ``HeteroData``, which of the edge types within ``node_type`` to use, by
+            default all. Per-edge tensors list them one after another.
+        max_pairs: A table with more entries, counted as N × its longest row, is refused. The
+            default allows 3.2 GB.
+
+    Attributes:
+        index: int32 ``[N, width]``, each node's neighbours from near to far. Short rows are padded
+            with the node's own id.
+        distance: float32 ``[N, width]``, the distances to them, padded with infinity.
+        spacing: float32 ``[N]``, the typical distance to a node's ten nearest. Its square is the
+            automatic bandwidth.
+        component: int32 ``[N]``, the number of each node's connected component.
+        component_size: int64 ``[C]``, the number of nodes in each.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        edge_length: EdgeLength = None,
+        k: int | None = 32,
+        radius: float | None = None,
+        node_mask: Tensor | None = None,
+        edge_mask: Tensor | None = None,
+        node_type: str | None = None,
+        edge_types: Sequence[EdgeType] | None = None,
+        max_pairs: int = MAX_PAIRS,
+    ) -> None:
+        self.k, self.radius = check_bounds(k, radius)
+        self.node_type = chosen_node_type(data, node_type)
+        self.edge_types = (
+            None if self.node_type is None else chosen_edge_types(data, self.node_type, edge_types)
+        )
+        graph = clean(read_edges(data, edge_length, node_type, edge_types), node_mask, edge_mask)
+        graph.require_edges()
+        index, distance = nearest(graph, self.k, self.radius, int(max_pairs))
+        self.index = torch.from_numpy(index)
+        self.distance = torch.from_numpy(distance)
+        self.spacing = torch.from_numpy(spacing(distance))
+        self.component = torch.from_numpy(graph.components.label)
+        self.component_size = torch.from_numpy(np.diff(graph.components.ptr))
+        self.fingerprint = graph.fingerprint
+        self._coordinates: Graph | Tensor = graph
+
+    @property
+    def num_nodes(self) -> int:
+        return self.index.size(0)
+
+    @property
+    def device(self) -> torch.device:
+        return self.index.device
+
+    @property
+    def coordinates(self) -> Tensor:
+        """Landmark-Isomap coordinates, float32 ``[N, 32]``: the target of the global term.
+
+        They cost 64 to 256 full searches, which run on first use.
+        """
+        if isinstance(self._coordinates, Graph):
+            found = landmark_coordinates(self._coordinates)
+            self._coordinates = torch.from_numpy(found).to(self.device)
+        return self._coordinates
+
+    def induced(self, n_id: Tensor) -> tuple[Tensor, Tensor]:
+        """The stored pairs with both ends in ``n_id``, as ``(edge_index, distance)``.
+
+        Nodes are numbered by their position in ``n_id``, and ``edge_index[0]`` is the row's owner.
+        A repeated node owns a row at each position, and is a neighbour at its first.
+        """
+        n_id = as_ids(n_id).to(self.device)
+        check_range(n_id, self.num_nodes)
+        index = induce(self.index, n_id)
+        owner, column = is_pair(index).nonzero(as_tuple=True)
+        return torch.stack([owner, index[owner, column].long()]), self.distance[n_id[owner], column]
+
+    def to(self, device: torch.device | str | int) -> Self:
+        """This table on ``device``. As with a tensor, the original stays where it is."""
+        moved = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(moved, name, value.to(device))
+        return moved
+
+    def check_graph(self, data: Any, edges: bool = True) -> None:
+        """Raises unless ``data`` has this table's nodes and, if it has edges, the table's edges.
+
+        Masked edges may be there or not. With ``edges=False`` only the nodes are counted.
+        """
+        store = data[self.node_type] if isinstance(data, HeteroData) else data
+        if not edges:
+            self._require(store.num_nodes, True, "")
+            return
+        types = (self.node_type, self.edge_types) if store is not data else ()
+        graph = clean(read_edges(data, "hops", *types))
+        same = graph.fingerprint.listed in (0, self.fingerprint.listed, self.fingerprint.kept)
+        what = "edges differ (if they are meant to, give the loader check_graph=False)"
+        self._require(graph.num_nodes, same, what)
+
+    def save(self, path: _archive.PathLike) -> None:
+        """Writes the table and its landmark coordinates, atomically and without pickle."""
+        settings = ("k", "radius", "node_type", "edge_types", "fingerprint")
+        tensors = {name: getattr(self, name) for name in (*_TENSORS, "coordinates")}
+        _archive.write(path, "geodesics", {name: getattr(self, name) for name in settings}, tensors)
+
+    @classmethod
+    def load(
+        cls,
+        path: _archive.PathLike,
+        data: Any = None,
+        *,
+        edge_length: EdgeLength = None,
+        node_mask: Tensor | None = None,
+        edge_mask: Tensor | None = None,
+    ) -> Self:
+        """Reads a saved table onto the CPU.
+
+        Given ``data``, and the lengths and masks as for building, it raises unless the table was
+        built from just that graph.
+        """
+        header, tensors = _archive.read(path, "geodesics")
+        self = cls.__new__(cls)
+        self.k, self.radius, self.node_type = header["k"], header["radius"], header["node_type"]
+        self.edge_types = header["edge_types"] and [tuple(key) for key in header["edge_types"]]
+        self.fingerprint = Fingerprint(*header["fingerprint"])
+        self._coordinates = tensors["coordinates"]
+        for name in _TENSORS:
+            setattr(self, name, tensors[name])
+        if data is not None:
+            edges = read_edges(data, edge_length, self.node_type, self.edge_types)
+            graph = clean(edges, node_mask, edge_mask)
+            same = graph.fingerprint.lengths == self.fingerprint.lengths
+            self._require(graph.num_nodes, same, "edges, lengths or masks differ")
+        return self
+
+    def _require(self, num_nodes: int, same: bool, what: str) -> None:
+        if num_nodes != self.num_nodes:
+            reason = f"it has {self.num_nodes} nodes and this graph has {num_nodes}"
+        elif not same:
+            reason = f"the {what}"
+        else:
+            return
+        raise ValueError(
+            f"The table was built for another graph: {reason}. Build it anew with Geodesics(data)."
+        )
+
+    def __repr__(self) -> str:
+        return f"Geodesics(num_nodes={self.num_nodes}, k={self.k}, radius={self.radius})"
+
+
+def check_bounds(k: int | None, radius: float | None) -> tuple[int | None, float | None]:
+    if k is None and radius is None:
+        raise ValueError("k and radius are both None, which would store all pairs. Set either.")
+    return (
+        None if k is None else _checks.count("k", k),
+        None if radius is None else _checks.positive("radius", radius, or_zero=True),
+    )
+
+
+def as_ids(n_id: Any) -> Tensor:
+    """``n_id`` as an int64 vector."""
+    n_id = torch.as_tensor(n_id)
+    if n_id.dim() != 1 or n_id.dtype == torch.bool or n_id.is_floating_point():
+        raise ValueError(
+            f"n_id must be a vector of integer node ids, not {n_id.dtype} with shape "
+            f"{list(n_id.shape)}. For a mask, pass mask.nonzero().flatten()."
+        )
+    return n_id.long()
+
+
+def out_of_range(num_nodes: int) -> str:
+    """The message for a bad id, with a gap for it."""
+    return (
+        f"Node id {{}} is out of range: the graph has {num_nodes} nodes. Ids must be positions in "
+        "the graph that the geodesics were built from."
+    )
+
+
+def check_range(n_id: Tensor, num_nodes: int) -> None:
+    outside = (n_id < 0) | (n_id >= num_nodes)
+    if outside.any():
+        raise ValueError(out_of_range(num_nodes).format(int(n_id[outside][0])))

@@ -1,0 +1,1 @@
+"""``GeodesicLoader`` and its sampler, which need no compiled PyG extension."""

@@ -1,0 +1,48 @@
+"""``NodeLoader`` slices ``edge_index`` only, so other forms of edges pass through that one."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.typing import SparseTensor
+from torch_geometric.utils import is_sparse, to_undirected
+
+from pyg_ggae.graph.read import MATRICES, connectivity
+
+# By edge store: the name of its sparse matrix, and its layout (None for a SparseTensor).
+Forms = dict[int, tuple[str, torch.layout | None]]
+_VALUE = "edge_matrix_value"
+
+
+def with_edge_index(data: Any) -> tuple[Any, Forms]:
+    """A shallow copy of ``data`` with an int64 ``edge_index``, and the matrices it replaces."""
+    data, forms = copy.copy(data), {}
+    for i, store in enumerate(data.edge_stores):
+        index, value = connectivity(store)
+        name = next((key for key in MATRICES if key in store), None)
+        if name is not None and is_sparse(store[name]):
+            forms[i] = name, store[name].layout if isinstance(store[name], Tensor) else None
+            if value is not None:
+                store[_VALUE] = value
+        elif name is None and "face" in store:
+            index = to_undirected(index)
+        for key in (*MATRICES, "face"):  # they would travel whole, with ids of the full graph
+            del store[key]
+        store.edge_index = index
+    return data, forms
+
+
+def restore_matrices(batch: Any, forms: Forms) -> None:
+    """Gives ``batch`` the sparse matrices that its graph had."""
+    for i, (name, layout) in forms.items():
+        store = batch.edge_stores[i]
+        index, size, value = store.edge_index, store.size(), store.pop(_VALUE, None)
+        if name != "adj":
+            index, size = index.flip(0), size[::-1]
+        if layout is None:
+            store[name] = SparseTensor(row=index[0], col=index[1], value=value, sparse_sizes=size)
+        else:
+            size = (*size, *value.shape[1:])
+            matrix = torch.sparse_coo_tensor(index, value, size, check_invariants=False).coalesce()
+            store[name] = matrix if layout == matrix.layout else matrix.to_sparse(layout=layout)

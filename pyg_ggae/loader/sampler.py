@@ -1,0 +1,115 @@
+"""The sampler behind ``GeodesicLoader``: anchors, their companions, then hops for a GNN."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.sampler import (
+    BaseSampler,
+    HeteroSamplerOutput,
+    NodeSamplerInput,
+    SamplerOutput,
+)
+
+from pyg_ggae import _checks
+from pyg_ggae.graph.read import EdgeType, connectivity
+from pyg_ggae.loader.companions import Companions
+from pyg_ggae.loader.kernels import by_target, extend, sample_edges
+
+NumNeighbors = Sequence[int] | Mapping[EdgeType, Sequence[int]]
+_PLAIN = (None, None, None)  # the one edge type of a homogeneous graph
+_NO_NODES = np.empty(0, np.int64)
+
+
+class GeodesicSampler(BaseSampler):
+    """Samples hops as ``NeighborSampler`` does: edges into each node, once, per edge type."""
+
+    def __init__(
+        self,
+        data: Data | HeteroData,
+        companions: Companions,
+        num_neighbors: NumNeighbors,
+        generator: torch.Generator | None,
+    ) -> None:
+        self.companions, self.generator = companions, generator
+        self.hetero = isinstance(data, HeteroData)
+        stores: dict[Any, Any] = dict(data.edge_items()) if self.hetero else {_PLAIN: data}
+        self.node_types = data.node_types if self.hetero else [None]
+        self.fanouts = _fanouts(num_neighbors, list(stores))
+        self.num_hops = max(map(len, self.fanouts.values()), default=0)
+        self.columns = {}
+        for key, store in stores.items() if self.num_hops else ():
+            sizes = [(data[end] if self.hetero else data).num_nodes for end in key[::2]]
+            index = connectivity(store)[0].numpy(force=True)
+            if index.size and (index.min() < 0 or (index.max(1) >= sizes).any()):
+                raise ValueError("An edge names a node id out of range. Correct it, or num_nodes.")
+            self.columns[key] = by_target(index[0], index[1], sizes[1])
+
+    def sample_from_nodes(
+        self, index: NodeSamplerInput, **_: Any
+    ) -> SamplerOutput | HeteroSamplerOutput:
+        # Workers seed torch's global generator from the loader's, each differently.
+        generator = None if torch.utils.data.get_worker_info() else self.generator
+        random = np.random.default_rng(int(torch.randint(2**62, (), generator=generator, device="cpu")))
+        anchors = index.node.numpy()
+        nodes = dict.fromkeys(self.node_types, _NO_NODES)
+        nodes[index.input_type] = extend(anchors, self.companions(anchors, random))[0]
+        bounds = {kind: [0, len(found)] for kind, found in nodes.items()}
+        hops: dict[Any, list[np.ndarray]] = defaultdict(list)
+
+        for hop in range(self.num_hops):
+            for key, columns in self.columns.items():
+                start, stop = bounds[key[2]][-2:]
+                targets, seed = nodes[key[2]][start:stop], random.integers(2**62)
+                edges = sample_edges(*columns, targets, self.fanouts[key][hop], seed)
+                nodes[key[0]], edges[0] = extend(nodes[key[0]], edges[0])
+                edges[1] += start
+                hops[key].append(edges)
+            for kind, found in nodes.items():
+                bounds[kind].append(len(found))
+
+        joined = {key: _join(hops[key]) for key in self.fanouts}
+        fields: dict[str, dict[Any, Any]] = {
+            "node": {kind: torch.from_numpy(found) for kind, found in nodes.items()},
+            "num_sampled_nodes": {kind: np.diff(ends).tolist() for kind, ends in bounds.items()},
+            "num_sampled_edges": {key: [part.shape[1] for part in hops[key]] for key in joined},
+        }
+        for i, name in enumerate(("row", "col", "edge")):
+            fields[name] = {key: edges[i] for key, edges in joined.items()}
+        metadata = (index.input_id, index.time)
+        if self.hetero:
+            return HeteroSamplerOutput(**fields, metadata=metadata)
+        only = {name: next(iter(field.values())) for name, field in fields.items()}
+        return SamplerOutput(**only, metadata=metadata)
+
+    def sample_from_edges(self, *_: Any, **__: Any) -> SamplerOutput:
+        raise TypeError("GeodesicLoader samples from nodes. For links, use LinkNeighborLoader.")
+
+
+def _join(parts: list[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.hstack([np.empty((3, 0), np.int64), *parts]))
+
+
+def _fanouts(num_neighbors: NumNeighbors, edge_types: list[Any]) -> dict[Any, list[int]]:
+    lists: Mapping[Any, Any] = (
+        num_neighbors
+        if isinstance(num_neighbors, Mapping)
+        else dict.fromkeys(edge_types, num_neighbors)
+    )
+    if (
+        set(lists) != set(edge_types)
+        or any(np.ndim(counts) != 1 for counts in lists.values())
+        or len({len(counts) for counts in lists.values()}) > 1
+    ):
+        raise ValueError(
+            "num_neighbors must be a list with one count per hop, such as [10, 10], or for "
+            f"HeteroData a dict of equally long lists for all edge types; got {num_neighbors!r}."
+        )
+    return {
+        key: [_checks.count("Each of num_neighbors", count, -1) for count in lists[key]]
+        for key in edge_types
+    }

@@ -1,0 +1,1 @@
+"""The geometry-preserving loss: one batch kernel, four estimators and a global term."""

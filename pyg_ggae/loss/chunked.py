@@ -1,0 +1,62 @@
+"""The reductions of ``differences`` in plain torch, for any device, a chunk of rows at a time."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from pyg_ggae.loss.numerics import full_precision
+
+CHUNK = 2**26  # numbers in a chunk's differences
+
+
+def distances(z: Tensor, index: Tensor) -> Tensor:
+    return torch.cat([step.norm(dim=2) for _, step in _differences(z, index)])
+
+
+def distances_backward(z: Tensor, index: Tensor, rate: Tensor) -> Tensor:
+    grad = z.new_zeros(z.shape)
+    for rows, step in _differences(z, index):
+        _scatter(grad, index, rows, rate[rows, :, None] * step)
+    return grad
+
+
+def traces(z: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+    out = z.new_empty(index.size(0), 2)
+    for rows, step in _differences(z, index):
+        small = _smaller_product(step * weight[rows, :, None], step)
+        out[rows, 0] = small.diagonal(dim1=1, dim2=2).sum(1)
+        out[rows, 1] = (small * small.mT).sum((1, 2))
+    return out
+
+
+def traces_backward(z: Tensor, index: Tensor, weight: Tensor, outer: Tensor) -> Tensor:
+    grad = z.new_zeros(z.shape)
+    with full_precision(z):
+        for rows, step in _differences(z, index):
+            weighted = step * weight[rows, :, None]
+            small = _smaller_product(weighted, step) * (4 * outer[rows, 1, None, None])
+            small.diagonal(dim1=1, dim2=2).add_(2 * outer[rows, :1])
+            narrow = step.size(2) <= step.size(1)
+            _scatter(grad, index, rows, weighted @ small if narrow else small @ weighted)
+    return grad
+
+
+def _smaller_product(weighted: Tensor, step: Tensor) -> Tensor:
+    """H_i, or the k × k product of its factors, whose powers have the same traces."""
+    return weighted.mT @ step if step.size(2) <= step.size(1) else weighted @ step.mT
+
+
+def _differences(z: Tensor, index: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    size, width = index.shape
+    height = max(1, CHUNK // (width * z.size(1)))
+    for start in range(0, size, height):
+        rows = slice(start, min(start + height, size))
+        ends = z.index_select(0, index[rows].flatten())
+        yield rows, ends.view(-1, width, z.size(1)) - z[rows, None]
+
+
+def _scatter(grad: Tensor, index: Tensor, rows: slice, pull: Tensor) -> None:
+    """Adds the gradient with respect to a chunk's differences to that with respect to z."""
+    grad.index_add_(0, index[rows].flatten().long(), pull.flatten(0, 1))
+    grad[rows] -= pull.sum(1)

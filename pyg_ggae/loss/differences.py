@@ -1,0 +1,61 @@
+"""The two reductions of z_j − z_i that the estimators need, as differentiable torch operators.
+
+They recompute the differences in the backward pass, so no tensor of size pairs × n is ever kept.
+``chunked`` implements them for any device, and ``fused`` faster for the CPU.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pyg_ggae.loss import chunked, fused
+from pyg_ggae.loss.operators import operator
+
+
+def pair_distances(z: Tensor, index: Tensor) -> Tensor:
+    """``[b, k]`` distances ‖z[index[i, j]] − z[i]‖, with gradient 0 where they are 0."""
+    return _PairDistances.apply(z, index)
+
+
+def metric_traces(z: Tensor, index: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+    """tr H_i and tr H_i² for H_i = Σ_j weight_ij·(z_j − z_i)(z_j − z_i)ᵀ, each ``[b]``."""
+    return _MetricTraces.apply(z, index, weight).unbind(1)
+
+
+def _like_z(z: Tensor, *_: Tensor) -> Tensor:
+    return z.new_empty(z.shape)
+
+
+_distances = operator(chunked.distances, lambda z, index: z.new_empty(index.shape), fused.distances)
+_traces = operator(chunked.traces, lambda z, index, _: z.new_empty(index.size(0), 2), fused.traces)
+_distances_backward = operator(chunked.distances_backward, _like_z, fused.distances_backward)
+_traces_backward = operator(chunked.traces_backward, _like_z, fused.traces_backward)
+
+
+class _PairDistances(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, z: Tensor, index: Tensor) -> Tensor:
+        distance = _distances(z, index)
+        ctx.save_for_backward(z, index, distance)
+        return distance
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
+        z, index, distance = ctx.saved_tensors
+        return _distances_backward(z, index, (outer / distance).masked_fill(distance == 0, 0)), None
+
+
+class _MetricTraces(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, z: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(z, index, weight)
+        return _traces(z, index, weight)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        z, index, weight = ctx.saved_tensors
+        return _traces_backward(z, index, weight, outer), None, None

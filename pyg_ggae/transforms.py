@@ -1,0 +1,168 @@
+"""PyG transforms that give graphs their lengths, and small graphs their geodesics."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.transforms import BaseTransform
+from torch_geometric.utils import is_sparse, to_undirected
+
+from pyg_ggae import _checks
+from pyg_ggae.graph.attached import attributes
+from pyg_ggae.graph.clean import clean
+from pyg_ggae.graph.geodesics import MAX_PAIRS, check_bounds
+from pyg_ggae.graph.read import MATRICES, connectivity, read_edges
+
+__all__ = ["AddGeodesics", "AffinityToLength", "KNNGraph", "RadiusGraph"]
+
+_TREE_DIMENSIONS = 16  # beyond this a k-d tree is slower than comparing all points
+
+
+class _Transform(BaseTransform):
+    def __repr__(self) -> str:
+        # PyG compares this text to notice that a processed data set is out of date.
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({settings})"
+
+
+class AddGeodesics(_Transform):
+    """Stores a small graph's geodesics on it, for ``GeometryPreservingLoss()`` to read in batches.
+
+    Use it as the last ``pre_transform`` of a data set of molecules, sequences or meshes. It adds
+    attributes named ``geodesic_*``, 8·k + 144 bytes a node, which collate in PyG's ``DataLoader``.
+    Graphs without edges are allowed. The arguments are those of ``Geodesics``, but ``k`` is needed.
+    """
+
+    def __init__(
+        self, *, edge_length: str | None = None, k: int = 32, radius: float | None = None
+    ) -> None:
+        self.edge_length = edge_length
+        self.k, self.radius = _checks.count("k", k), check_bounds(k, radius)[1]
+
+    def forward(self, data: Data) -> Data:
+        if not isinstance(data, Data):
+            raise TypeError(f"AddGeodesics takes a Data, not {type(data).__name__}.")
+        graph = clean(read_edges(data, self.edge_length))
+        return data.update(attributes(graph, self.k, self.radius))
+
+
+class KNNGraph(_Transform):
+    """Joins two points if either is among the other's ``k`` nearest.
+
+    It replaces the graph's edges and their attributes by ``edge_index``, in both directions, and
+    the Euclidean ``edge_length``. Above 16 dimensions the search takes quadratic time.
+
+    Args:
+        k: The number of neighbours that each point chooses.
+        attr: The attribute that holds the points; by default ``pos``, or else ``x``.
+    """
+
+    def __init__(self, k: int = 10, *, attr: str | None = None) -> None:
+        self.k, self.attr = _checks.count("k", k), attr
+
+    def forward(self, data: Data) -> Data:
+        points = _points(data, self.attr)
+        size, k = len(points), min(self.k, len(points) - 1)
+        if points.size(1) <= _TREE_DIMENSIONS:
+            tree = KDTree(points.numpy())
+            found = tree.query(tree.data, k + 1, workers=torch.get_num_threads())[1]
+            near = torch.from_numpy(found)
+        else:
+            blocks = points.split(max(1, 2**24 // size))
+            near = torch.cat([torch.cdist(b, points).topk(k + 1, largest=False)[1] for b in blocks])
+        # Among duplicates a point need not come first in its own list, or appear in it at all.
+        own = torch.arange(size)[:, None].expand_as(near)
+        keep = near != own
+        keep &= keep.cumsum(1) <= k
+        return _connect(data, points, torch.stack([own[keep], near[keep]]))
+
+
+class RadiusGraph(_Transform):
+    """Joins all points that are at most ``radius`` apart: the ε-ball graph.
+
+    Otherwise like :class:`KNNGraph`. More than 100 million edges are refused.
+    """
+
+    def __init__(self, radius: float, *, attr: str | None = None) -> None:
+        self.radius, self.attr = _checks.positive("radius", radius), attr
+
+    def forward(self, data: Data) -> Data:
+        points = _points(data, self.attr)
+        tree = KDTree(points.numpy())
+        probes = tree.data[:: -(-tree.n // 100)]
+        degree = tree.query_ball_point(probes, self.radius, return_length=True).mean()
+        if degree * tree.n > MAX_PAIRS / 4:
+            raise ValueError(
+                f"radius={self.radius:g} would give about {degree * tree.n:,.0f} edges, over the "
+                f"limit of {MAX_PAIRS // 4:,}. Lower it, or use KNNGraph."
+            )
+        pairs = tree.query_pairs(self.radius, output_type="ndarray")
+        return _connect(data, points, torch.from_numpy(pairs.astype(np.int64)).t())
+
+
+def _points(data: Data, attr: str | None) -> Tensor:
+    name = attr or ("pos" if "pos" in data else "x")
+    if name not in data or len(data[name]) < 2:
+        raise ValueError(f"A graph needs two or more points in data.{name}. Set it, or attr=.")
+    points = torch.as_tensor(data[name]).detach().cpu().double()
+    points = points.reshape(len(points), -1)
+    if not points.isfinite().all():
+        row = int((~points.isfinite()).any(1).nonzero()[0])
+        raise ValueError(f"Point {row} of data.{name} is NaN or infinite. Drop it or fill it in.")
+    return points - points[0]
+
+
+def _connect(data: Data, points: Tensor, index: Tensor) -> Data:
+    device = next((value.device for _, value in data if isinstance(value, Tensor)), None)
+    for key in {*data.edge_attrs(), *MATRICES}:
+        del data[key]
+    index = to_undirected(index, num_nodes=len(points))
+    blocks = index.split(max(1, 2**22 // points.size(1)), dim=1)
+    length = torch.cat([(points[a] - points[b]).norm(dim=1) for a, b in blocks])
+    data.edge_index, data.edge_length = index.to(device), length.to(device, torch.float32)
+    return data
+
+
+_CONVERSIONS: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
+    "inverse": (np.inf, lambda a: 1 / a),
+    "neg_log": (1, lambda a: -a.log()),
+    "gaussian": (1, lambda a: (-a.log()).sqrt()),
+    "one_minus": (1, lambda a: (1 - a).masked_fill(a == 0, torch.inf)),
+}
+
+
+class AffinityToLength(_Transform):
+    """Sets ``edge_length`` from affinities, where large means near. Affinity 0 is no edge.
+
+    Args:
+        method: ``"inverse"`` (1/a, for counts and conductances), ``"neg_log"`` (−ln a, for
+            probabilities), ``"gaussian"`` (√−ln a, which undoes a heat kernel) or ``"one_minus"``
+            (1 − a, for similarities). All but the first need affinities of at most 1.
+        attr: The attribute that holds the affinities, such as ``"edge_attr"`` or ``"adj_t"``.
+    """
+
+    def __init__(self, method: str = "inverse", *, attr: str = "edge_weight") -> None:
+        if method not in _CONVERSIONS:
+            raise ValueError(f"method must be one of {list(_CONVERSIONS)}, not {method!r}.")
+        self.method, self.attr = method, attr
+
+    def forward(self, data: Any) -> Any:
+        most, convert = _CONVERSIONS[self.method]
+        stores = [store for store in data.edge_stores if self.attr in store]
+        if not stores:
+            raise ValueError(f"The graph has no '{self.attr}'. Name its affinities with attr=.")
+        for store in stores:
+            values = connectivity(store)[1] if is_sparse(store[self.attr]) else store[self.attr]
+            affinity = torch.as_tensor(values).detach().double()
+            bad = ~((affinity >= 0) & (affinity <= most * (1 + 1e-6)))
+            if bad.any():
+                raise ValueError(
+                    f"method='{self.method}' needs affinities from 0 to {most:g}, but {self.attr} "
+                    f"holds {float(affinity[bad][0]):g}. Rescale them, or choose another method."
+                )
+            store.edge_length = convert(affinity.abs().clamp(max=most)).abs().float()
+        return data
