@@ -1,3 +1,22 @@
+"""Geometry-preserving embeddings for PyTorch Geometric."""
+
+from pyg_ggae import datasets, metrics, plot, transforms
+from pyg_ggae.embedding.embed import embed
+from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loader.loader import GeodesicLoader
+from pyg_ggae.loss.module import GeometryPreservingLoss
+from pyg_ggae.models.ggae import GGAE
+
+__all__ = [
+    "GGAE",
+    "Embedding",
+    "GeodesicLoader",
+    "Geodesics",
+    "GeometryPreservingLoss",
+    "datasets",
+    "embed",
+    "metrics",
+    "plot",
+    "transforms",
+]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.geodesics import MAX_PAIRS
-from pyg_ggae.graph.landmarks import landmark_coordinates
+from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.nearest import nearest
 from pyg_ggae.graph.spacing import spacing
 
@@ -27,7 +27,7 @@ def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
         "geodesic_offset": np.pad(index - own[:, None], padding),
         "geodesic_distance": np.pad(distance, padding, constant_values=np.inf),
         "geodesic_spacing": spacing(distance),
-        "geodesic_coordinates": landmark_coordinates(graph),
+        "geodesic_coordinates": Landmarks(graph).coordinates(),
         "geodesic_root": order[ptr[label]] - own,
         "geodesic_rank": np.stack([own, own[::-1]], axis=1),
         # Its length tells a batch how many components it has, with no look at the device.

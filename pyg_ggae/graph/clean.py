@@ -75,7 +75,8 @@ def clean(edges: Edges, node_mask: Any = None, edge_mask: Any = None) -> Graph:
         16_384,
     )
     fingerprint = Fingerprint(*np.bitwise_xor.reduce(hashes).tolist())
-    return Graph(*_close_gaps(ptr, neighbor, length, degree), fingerprint)
+    ptr, neighbor, length = _close_gaps(ptr, neighbor, length, degree)
+    return Graph(ptr, neighbor, length, fingerprint)
 
 
 def _mask(mask: Any, size: int, what: str) -> np.ndarray:

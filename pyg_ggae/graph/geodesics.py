@@ -12,7 +12,7 @@ from torch_geometric.data import HeteroData
 from pyg_ggae import _archive, _checks
 from pyg_ggae.graph.clean import Fingerprint, Graph, clean
 from pyg_ggae.graph.induced import induce, is_pair
-from pyg_ggae.graph.landmarks import landmark_coordinates
+from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.nearest import nearest
 from pyg_ggae.graph.read import (
     EdgeLength,
@@ -108,7 +108,7 @@ class Geodesics:
         They cost 64 to 256 full searches, which run on first use.
         """
         if isinstance(self._coordinates, Graph):
-            found = landmark_coordinates(self._coordinates)
+            found = Landmarks(self._coordinates).coordinates()
             self._coordinates = torch.from_numpy(found).to(self.device)
         return self._coordinates
 

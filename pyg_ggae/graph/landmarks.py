@@ -9,44 +9,57 @@ WIDTH = 32
 _BLOCK = 2**22  # numbers held at a time in float64
 
 
-def landmark_coordinates(graph: Graph, num_landmarks: int | None = None) -> np.ndarray:
-    """Float32 ``[N, WIDTH]`` coordinates whose distances approximate the graph's, best axes first.
+class Landmarks:
+    """The distances from a few nodes of each component to all of it.
 
-    Each component has a frame of its own. It is searched from ``num_landmarks`` nodes drawn
-    reproducibly, or from all if it has no more. The default is 256, falling to 64 on large graphs.
+    A component has ``count`` landmarks, drawn reproducibly, or all its nodes if it has no more.
+    The default is 256, falling to 64 on large graphs.
+
+    Attributes:
+        place: Each node's place in the numbering of :class:`Paths`, which the rest use.
+        chosen: The landmarks, component by component; ``ptr`` bounds each component's.
+        distance: float32 ``[landmarks, N]``. Row r is from the r-th landmark of each component.
     """
-    if num_landmarks is None:
-        num_landmarks = int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
-    _, order, ptr = graph.components
-    sizes = np.diff(ptr)
-    # Components of one size share their landmarks' offsets, and are solved as one stack.
-    groups = [
-        (ptr[:-1][sizes == size, None], size, _draw(size, num_landmarks))
-        for size in np.unique(sizes[sizes > 1])
-    ]
-    sources = [
-        np.concatenate([start[:, 0] + chosen[r] for start, _, chosen in groups if r < len(chosen)])
-        for r in range(max((len(chosen) for *_, chosen in groups), default=0))
-    ]
-    distance = Paths(graph).distances(sources, np.float32, "Landmarks")
 
-    out = np.zeros((graph.num_nodes, WIDTH), np.float32)
-    for starts, size, chosen in groups:
-        rows = distance[: len(chosen)]
-        stack = max(1, _BLOCK // len(chosen) ** 2)
-        for start in np.split(starts, range(stack, len(starts), stack)):
-            mean, projection = _classical_scaling(_squared(rows, start + chosen))
-            step = _BLOCK // (len(chosen) * len(start))
-            for first in range(0, size, step):
-                places = start + np.arange(first, min(first + step, size))
-                placed = (_squared(rows, places) - mean) @ projection
-                out[order[places], : placed.shape[-1]] = placed
-    return out
+    def __init__(self, graph: Graph, count: int | None = None) -> None:
+        if count is None:
+            count = int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
+        _, self._order, bounds = graph.components
+        sizes = np.diff(bounds)
+        counts = np.minimum(sizes, count) * (sizes > 1)
+        self.ptr = np.concatenate([[0], counts.cumsum()])
+        self.chosen = np.empty(self.ptr[-1], np.int64)
+        # Components of one size share their landmarks' offsets, and are solved as one stack.
+        self._groups = []
+        for size in np.unique(sizes[sizes > 1]):
+            alike, offsets = np.flatnonzero(sizes == size)[:, None], _draw(size, count)
+            self.chosen[self.ptr[alike] + np.arange(len(offsets))] = bounds[alike] + offsets
+            self._groups.append((bounds[alike], size, offsets))
+        first, counts = self.ptr[:-1][counts > 0], counts[counts > 0]
+        sources = [self.chosen[first[counts > r] + r] for r in range(counts.max(initial=0))]
+        paths = Paths(graph)
+        self.place = paths.place
+        self.distance = paths.distances(sources, np.float32, "Landmarks")
+
+    def coordinates(self, width: int = WIDTH) -> np.ndarray:
+        """Float32 ``[N, width]`` coordinates by node, best axes first, in a frame per component."""
+        out = np.zeros((len(self.place), width), np.float32)
+        for starts, size, offsets in self._groups:
+            rows = self.distance[: len(offsets)]
+            stack = max(1, _BLOCK // len(offsets) ** 2)
+            for start in np.split(starts, range(stack, len(starts), stack)):
+                mean, projection = _classical_scaling(_squared(rows, start + offsets), width)
+                step = max(1, _BLOCK // (len(offsets) * len(start)))
+                for first in range(0, size, step):
+                    places = start + np.arange(first, min(first + step, size))
+                    placed = (_squared(rows, places) - mean) @ projection
+                    out[self._order[places], : placed.shape[-1]] = placed
+        return out
 
 
-def _draw(size: int, num_landmarks: int) -> np.ndarray:
-    """One offset from each of ``num_landmarks`` equal stretches of the breadth-first order."""
-    bounds = np.linspace(0, size, min(size, num_landmarks) + 1).round().astype(np.int64)
+def _draw(size: int, count: int) -> np.ndarray:
+    """One offset from each of ``count`` equal stretches of the breadth-first order."""
+    bounds = np.linspace(0, size, min(size, count) + 1).round().astype(np.int64)
     return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
@@ -55,13 +68,13 @@ def _squared(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.square(rows.take(places, axis=1), dtype=np.float64).transpose(1, 2, 0)
 
 
-def _classical_scaling(squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _classical_scaling(squared: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """``(q - mean) @ projection`` places a node whose squared distances to the landmarks are q."""
     mean = squared.mean(1, keepdims=True)
     gram = squared - mean
     gram -= gram.mean(2, keepdims=True)
     values, vectors = np.linalg.eigh(-0.5 * gram)
-    values, vectors = values[:, None, : -WIDTH - 1 : -1], vectors[:, :, : -WIDTH - 1 : -1]
+    values, vectors = values[:, None, : -width - 1 : -1], vectors[:, :, : -width - 1 : -1]
     # Axes at the level of float32's rounding would only magnify it.
     real = values > 1e-6 * values[:, :, :1]
     return mean, -0.5 * real * vectors / np.sqrt(np.where(real, values, 1))

@@ -25,7 +25,7 @@ class Paths:
         self, sources: list[np.ndarray], dtype: type = np.float64, label: str | None = None
     ) -> np.ndarray:
         """Row r holds the distance from the nearest of the places ``sources[r]`` to every place."""
-        out = np.empty((len(sources), len(self.place)), dtype)
+        out: np.ndarray = np.empty((len(sources), len(self.place)), dtype)
         search = _spread if self._uniform else _dijkstra
 
         def work(start: int, stop: int) -> None:

@@ -27,7 +27,7 @@ _LENGTH_RANGE = (1e-30, 1e30)
 class Edges(NamedTuple):
     """Checked edges as the user listed them: maybe one-way, repeated, or loops."""
 
-    index: np.ndarray  # int64 [2, E]
+    ends: np.ndarray  # int64 [2, E]
     length: np.ndarray  # float64 [E]
     num_nodes: int
 

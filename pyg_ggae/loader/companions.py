@@ -1,7 +1,6 @@
 """Chooses the nodes that join the anchors of a batch, so that the loss finds pairs in it."""
 
 import math
-import os
 
 import numpy as np
 
@@ -33,8 +32,6 @@ class Companions:
         if self.share < 1:
             anchors = random.choice(anchors, math.ceil(self.share * len(anchors)), replace=False)
         chosen = self.index[anchors, : self.num_near]
-        if os.environ.get("DRAW"):
-            chosen = random.permuted(self.index[anchors, :int(os.environ["DRAW"])], axis=1)[:, : self.num_near]
         if self.num_far:
             part = self.component[anchors, None]
             offset = random.integers(self.size[part], size=(len(anchors), self.num_far))

@@ -33,7 +33,7 @@ class GeodesicLoader(NodeLoader):
         geodesics: Its table, usually ``geometry.geodesics``.
         batch_size: The number of anchors in a batch.
         num_neighbors: How many edges to sample into each node at each hop, −1 for all. Leave it
-            out for an encoder that needs no edges. For ``HeteroData`` it may be a dict by edge type.
+            out for an encoder that needs no edges. For ``HeteroData`` also a dict by edge type.
         shuffle: Whether anchors come in random order.
         input_nodes: The nodes to draw anchors from, as a mask or ids; by default all. Companions
             may be any nodes of the table.
@@ -67,7 +67,9 @@ class GeodesicLoader(NodeLoader):
             raise ValueError(f"companion_share must lie in (0, 1], not {companion_share!r}.")
         node_type = geodesics.node_type if isinstance(data, HeteroData) else None
         if isinstance(data, HeteroData) and node_type not in data.node_types:
-            raise ValueError("The table was built for another graph. Build it from this HeteroData.")
+            raise ValueError(
+                "The table was built for another graph. Build it from this HeteroData."
+            )
         if has_foreign_ids(data, node_type):
             raise ValueError(FOREIGN_IDS)
         geodesics.check_graph(data, edges=check_graph)
@@ -86,8 +88,6 @@ class GeodesicLoader(NodeLoader):
             shuffle=shuffle and kwargs.get("sampler") is None,
             **kwargs,
         )
-
-
 
 
 def _finish(

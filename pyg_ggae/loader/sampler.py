@@ -54,7 +54,9 @@ class GeodesicSampler(BaseSampler):
     ) -> SamplerOutput | HeteroSamplerOutput:
         # Workers seed torch's global generator from the loader's, each differently.
         generator = None if torch.utils.data.get_worker_info() else self.generator
-        random = np.random.default_rng(int(torch.randint(2**62, (), generator=generator, device="cpu")))
+        random = np.random.default_rng(
+            int(torch.randint(2**62, (), generator=generator, device="cpu"))
+        )
         anchors = index.node.numpy()
         nodes = dict.fromkeys(self.node_types, _NO_NODES)
         nodes[index.input_type] = extend(anchors, self.companions(anchors, random))[0]

@@ -36,5 +36,8 @@ def table_block(table: Geodesics, n_id: Tensor | None = None, sampled: bool = Fa
 def attached_block(store: Any, offset: Tensor) -> Block:
     """The block of a batch of graphs that went through ``AddGeodesics``."""
     own = torch.arange(offset.size(0), dtype=offset.dtype, device=offset.device)
-    distance, spacing = store.geodesic_distance.to(own.device), store.geodesic_spacing.to(own.device)
+    distance, spacing = (
+        store.geodesic_distance.to(own.device),
+        store.geodesic_spacing.to(own.device),
+    )
     return Block(offset + own[:, None], offset != 0, distance, spacing)

@@ -54,4 +54,4 @@ def local_kernel(block: Block, bandwidth: float | None, dtype: torch.dtype) -> L
         full_moment = full_moment.clamp(min=_LEAST_MOMENT)
     # A row without pairs has no length of its own, so it must not set the unit.
     unit = torch.where(moment > 0, width, width.max()).min()
-    return LocalKernel(weight, ratio, moment, full_moment, unit, (unit / width).clamp(max=1))
+    return LocalKernel(weight, ratio, moment, full_moment, unit, (unit / width).clamp(1e-30, 1))

@@ -20,7 +20,7 @@ def laplacian_slicing(
     else:
         sliced = sliced * ((num_nodes - 1) / max(size - 1, 1))
     if not centered:
-        # The paper's form adds −½·r_i·z_i·z_iᵀ, with r_i the sliced row's sum: a pair with the origin.
+        # The paper's form adds −½·r_i·z_i·z_iᵀ, r_i being the row's sum: a pair with the origin.
         z = torch.cat([z, z.new_zeros(1, z.size(1))])
         index = torch.cat([index, index.new_full((size, 1), size)], dim=1)
         sliced = torch.cat([sliced, (transition - sliced).sum(1, keepdim=True)], dim=1)

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _checks
 from pyg_ggae.graph.attached import components, is_attached, is_displaced
-from pyg_ggae.graph.geodesics import Geodesics, out_of_range
+from pyg_ggae.graph.geodesics import out_of_range
 from pyg_ggae.graph.read import EdgeLength, has_foreign_ids
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.alignment import misalignment
@@ -26,7 +26,7 @@ from pyg_ggae.loss.stress import stress
 
 _SCALE_FREE = {"normalized": normalized, "stress": stress}
 _ESTIMATORS = (*_SCALE_FREE, "batch_kernel", "laplacian_slicing")
-_GLOBAL_WEIGHT = 10.0
+_GLOBAL_WEIGHT = 4.0
 
 
 class GeometryPreservingLoss(torch.nn.Module):
@@ -49,7 +49,7 @@ class GeometryPreservingLoss(torch.nn.Module):
         bandwidth: The kernel's h, a squared length; raising it lets farther pairs count. By default
             each node's own mean δ² to its ten nearest, or for the paper's estimators the median of
             those.
-        global_weight: w, by default 10, or 0 for the paper's estimators. It stays a plain
+        global_weight: w, by default 4, or 0 for the paper's estimators. It stays a plain
             attribute, which a loop may change.
         centered: ``False`` gives ``"laplacian_slicing"`` the paper's form, whose noise grows with
             the distance of ``z`` from the origin.
@@ -144,6 +144,16 @@ class GeometryPreservingLoss(torch.nn.Module):
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
+
+    def rows(self, z: Tensor, batch: Any = None) -> slice | Tensor:
+        """Which rows the loss reads: ``z[geometry.rows(z, batch)]``.
+
+        Of a ``GeodesicLoader`` batch, the anchors and companions; of a neighbour loader's, the
+        input nodes and their first hop; otherwise all.
+        """
+        if batch is None or self.geodesics is None:
+            return slice(None)
+        return readable_rows(batch, z.size(0), self.geodesics.node_type, self._foreign_ids).read
 
     def extra_repr(self) -> str:
         return f"estimator={self.estimator!r}, global_weight={self.global_weight}"

@@ -1,7 +1,5 @@
 """The paper's distortion (Eq. 10) with its two free constants set from the data."""
 
-import os
-import torch
 from torch import Tensor
 
 from pyg_ggae.loss.differences import metric_traces
@@ -9,7 +7,6 @@ from pyg_ggae.loss.kernel import LocalKernel
 from pyg_ggae.loss.numerics import divide, extent
 
 _HEADROOM = 2.0**12  # fourth powers of short differences must not underflow
-P = float(os.environ.get("P", 2))
 
 
 def normalized(z: Tensor, index: Tensor, kernel: LocalKernel) -> tuple[Tensor, Tensor]:
@@ -17,12 +14,17 @@ def normalized(z: Tensor, index: Tensor, kernel: LocalKernel) -> tuple[Tensor, T
 
     The term of node i is ‖s²H_i − I‖² / min(n, k) at the best overall s, where I has no higher
     rank than the row has pairs. A row that the batch cuts short is a noisy estimate of H_i, and
-    counts by the square of the share of its second moment that is left.
+    counts by the share of its second moment that is left.
+
+    In the place of Eq. 7's density correction, K_ij is multiplied by (h_j / h_i)^1.5, kept within
+    [1/8, 8], so that a clump of neighbours does not tilt H_i towards itself.
     """
     size = extent(z) / _HEADROOM
-    share = (kernel.moment / kernel.full_moment) ** P
-    moment = kernel.moment.maximum(1e-3 * kernel.full_moment)
-    weight = kernel.weight * (kernel.shrink.square() / moment)[:, None]
+    share = kernel.moment / kernel.full_moment
+    theirs = kernel.shrink.index_select(0, index.flatten()).view(index.shape)
+    weight = (kernel.shrink[:, None] / theirs).clamp_(0.5, 2).pow_(3).mul_(kernel.weight)
+    moment = (weight * kernel.ratio.square()).sum(1).maximum(1e-3 * kernel.full_moment)
+    weight = weight.mul_((kernel.shrink.square() / moment)[:, None])
     trace, square = metric_traces(z / size, index, weight)
     rank = kernel.weight.sign().sum(1).clamp(max=z.size(1))
 

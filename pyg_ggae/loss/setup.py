@@ -27,7 +27,7 @@ def build_table(
 
     table = graph if isinstance(graph, Geodesics) else None
     if exact and bandwidth is None:
-        near = table or Geodesics(graph, **{**options, "k": 32, "radius": None})
+        near = table or Geodesics(graph, **dict(options, k=32, radius=None))
         bandwidth = float(near.spacing[_nearest_apart(near) < math.inf].median()) ** 2
     if table is None:
         if exact and bandwidth:
@@ -61,8 +61,8 @@ def report_cutoff(
     exponent = float(end.min()) ** 2 / bandwidth if len(end) else math.inf
     if exponent < 0.999 * REACH:
         warnings.warn(
-            f"The table cuts the kernel off, at a weight of up to {math.exp(-exponent):.2g}, so the "
-            "loss approximates the paper's. For the exact value, keep all pairs within "
+            f"The table cuts the kernel off, at a weight of up to {math.exp(-exponent):.2g}, so "
+            "the loss approximates the paper's. For the exact value, keep all pairs within "
             f"radius={math.sqrt(REACH * bandwidth):.3g}, or lower the bandwidth.",
             stacklevel=4,
         )

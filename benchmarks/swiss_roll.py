@@ -1,0 +1,81 @@
+"""The Swiss roll with a hole: embed, embed on noisy points, and plain training loops.
+
+Each run has its own points and its own start, and is scored on 1,000 unseen points. Settings were
+chosen with seeds below 100; these runs start at 100.
+"""
+
+import argparse
+import time
+from itertools import chain, islice, repeat
+
+import numpy as np
+import torch
+from torch import nn
+
+from benchmarks.common import row
+from pyg_ggae import GeodesicLoader, GeometryPreservingLoss, embed, metrics
+from pyg_ggae.datasets import SwissRoll
+
+STEPS = 2500
+
+
+def with_embed(data, seed):
+    return embed(data, seed=seed, progress=False).transform
+
+
+def with_loop(data, seed, fade=False, **options):
+    torch.manual_seed(seed)
+    layers = [layer for size in (3, 128, 128) for layer in (nn.Linear(size, 128), nn.GELU())]
+    mlp = nn.Sequential(*layers, nn.Linear(128, 2))
+    mean, spread = data.x.mean(0), data.x.std(0)
+    geometry = GeometryPreservingLoss(data, **options)
+    loader = GeodesicLoader(data, geometry.geodesics, batch_size=64, drop_last=True)
+    optimizer = torch.optim.Adam(mlp.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=STEPS)
+    weight = geometry.global_weight
+    for step, batch in enumerate(islice(chain.from_iterable(repeat(loader)), STEPS)):
+        if fade:
+            geometry.global_weight = weight * float(np.interp(step / STEPS, [0.25, 0.55], [1, 0]))
+        optimizer.zero_grad()
+        geometry(mlp((batch.x - mean) / spread), batch).backward()
+        optimizer.step()
+        schedule.step()
+    scale = geometry.scale(mlp((data.x - mean) / spread))
+    return lambda x: scale * mlp((x - mean) / spread).detach()
+
+
+METHODS = {
+    "embed": (with_embed, 0.0, {}),
+    "embed-noisy": (with_embed, 0.2, {}),
+    "loop": (with_loop, 0.0, {}),
+    "loop-faded": (with_loop, 0.0, {"fade": True}),
+    "loop-local-only": (with_loop, 0.0, {"global_weight": 0}),
+    "loop-global-only": (with_loop, 0.0, {"global_weight": 1e6}),
+}
+
+
+def run(name, seed):
+    method, noise, options = METHODS[name]
+    data = SwissRoll(10_000, noise=noise, seed=seed)[0]
+    unseen = SwissRoll(1000, noise=noise, seed=1000 + seed)[0]
+    start = time.perf_counter()
+    transform = method(data, seed, **options)
+    elapsed = time.perf_counter() - start
+    z, chart = transform(unseen.x), unseen.chart.double()
+    scores = metrics.evaluate(z, torch.cdist(chart, chart))
+    scale_error = abs(float(torch.pdist(z).sum() / torch.pdist(chart).sum()) - 1)
+    return scores["knn"], scores["spearman"], scores["kl_0.1"], 100 * scale_error, elapsed
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=list(METHODS))
+    parser.add_argument("--runs", type=int, default=10)
+    args = parser.parse_args()
+    row("method", "runs", "kNN", "Spearman", "KL_0.1", "scale error, %", "seconds")
+    for name in args.methods:
+        results = np.array([run(name, 100 + i) for i in range(args.runs)])
+        ranges = zip(
+            results.min(0), results.max(0), (".4f", ".4f", ".1e", ".1f", ".0f"), strict=True
+        )
+        row(name, args.runs, *(f"{low:{form}} to {high:{form}}" for low, high, form in ranges))

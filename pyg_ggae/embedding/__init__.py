@@ -1,0 +1,1 @@
+"""``embed``, the one-call recipe, and its result."""

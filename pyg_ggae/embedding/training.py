@@ -1,0 +1,123 @@
+"""Trains an encoder on the geometry loss, with the schedule that measured best."""
+
+import inspect
+import math
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import RandomSampler
+from torch_geometric.data import Data
+from torch_geometric.nn import MessagePassing
+
+from pyg_ggae._archive import section
+from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.loader.loader import GeodesicLoader
+from pyg_ggae.loss.module import GeometryPreservingLoss
+
+_ANCHORS, _COMPANIONS = 128, 7
+_PEAK_RATE, _WARM_UP = 5e-3, 0.3
+_GLOBAL_WEIGHT, _FADE = 30.0, (0.25, 0.55)
+_ROWS_AT_ONCE = 8192
+
+
+class Training:
+    """Local stress, with a global term that first unfolds the map and then fades.
+
+    The weight never falls below 30 × the local term, because where the graph is noisy or does not
+    fit the dimension, the local term alone would fold the map again.
+    """
+
+    STEPS, SEGMENT = 2000, 250
+
+    def __init__(
+        self, encoder: nn.Module, data: Data, table: Geodesics, num_neighbors: Sequence[int] | None
+    ) -> None:
+        self.encoder, self.data = encoder, data
+        self.geometry = GeometryPreservingLoss(table, estimator="stress")
+        self.whole_graph = takes_edges(encoder) and num_neighbors is None
+        anchors = table.distance[:, 0].isfinite().nonzero().flatten()
+        self.batch_size = min(_ANCHORS, len(anchors))
+        self.sampler = RandomSampler(range(len(anchors)), True, self.batch_size * self.SEGMENT)
+        self.loader = GeodesicLoader(
+            Data(num_nodes=table.num_nodes) if self.whole_graph else data,
+            table,
+            batch_size=self.batch_size,
+            num_neighbors=num_neighbors or (),
+            input_nodes=anchors,
+            num_companions=_COMPANIONS,
+            check_graph=False,
+            sampler=self.sampler,
+        )
+        self.optimizer = torch.optim.Adam(encoder.parameters(), fused=True)
+
+    def run(self, start: int, stop: int, total: int) -> Iterator[None]:
+        self.encoder.train()
+        device = device_of(self.encoder)
+        for step, batch in zip(range(start, stop), self.loader, strict=False):
+            batch = batch.to(device)
+            z = _call(self.encoder, self.data.to(device) if self.whole_graph else batch)
+            if self.whole_graph:
+                z = z[batch.n_id]
+            if (step - start) % 10 == 0:
+                local = float(self.geometry.per_node(z.detach(), batch).mean())
+                if math.isnan(local):
+                    raise RuntimeError(f"The encoder's output is NaN or infinite at step {step}.")
+            self.geometry.global_weight = max(_faded(step / total), _GLOBAL_WEIGHT * local)
+            self.optimizer.param_groups[0]["lr"] = _rate((step + 0.5) / total)
+            self.optimizer.zero_grad()
+            self.geometry(z, batch).backward()
+            self.optimizer.step()
+            yield
+
+    def state(self) -> dict[str, Tensor]:
+        state = {f"encoder.{name}": value for name, value in self.encoder.state_dict().items()}
+        for i, moments in self.optimizer.state_dict()["state"].items():
+            state.update({f"adam.{i}.{name}": value for name, value in moments.items()})
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self.encoder.load_state_dict(section(state, "encoder."))
+        saved = self.optimizer.state_dict()
+        moments = {i: section(state, f"adam.{i}.") for i in saved["param_groups"][0]["params"]}
+        self.optimizer.load_state_dict({**saved, "state": {i: m for i, m in moments.items() if m}})
+
+    def result(self) -> Tensor:
+        return encode(self.encoder, self.data)
+
+
+def takes_edges(encoder: nn.Module) -> bool:
+    """Whether ``encoder`` is a GNN, to be called as ``encoder(x, edge_index)``."""
+    return "edge_index" in inspect.signature(encoder.forward).parameters or any(
+        isinstance(module, MessagePassing) for module in encoder.modules()
+    )
+
+
+def device_of(encoder: nn.Module) -> torch.device:
+    return next(encoder.parameters()).device
+
+
+@torch.no_grad()
+def encode(encoder: nn.Module, data: Data) -> Tensor:
+    """The encoder's output for all of ``data``, in evaluation mode, on the CPU."""
+    encoder.eval()
+    parts = [data] if takes_edges(encoder) else [Data(x=x) for x in data.x.split(_ROWS_AT_ONCE)]
+    device = device_of(encoder)
+    return torch.cat([_call(encoder, part.to(device)).float().cpu() for part in parts])
+
+
+def _call(encoder: nn.Module, data: Data) -> Tensor:
+    return encoder(data.x, data.edge_index) if takes_edges(encoder) else encoder(data.x)
+
+
+def _faded(progress: float) -> float:
+    """The global term's share of the loss falls linearly: a sudden change would upset Adam."""
+    left = min(1, max(0, (_FADE[1] - progress) / (_FADE[1] - _FADE[0])))
+    share = left * _GLOBAL_WEIGHT / (1 + _GLOBAL_WEIGHT)
+    return share / (1 - share)
+
+
+def _rate(progress: float) -> float:
+    if progress < _WARM_UP:
+        return _PEAK_RATE * (0.04 + 0.96 * progress / _WARM_UP)
+    return _PEAK_RATE * math.cos(math.pi / 2 * (progress - _WARM_UP) / (1 - _WARM_UP)) ** 2

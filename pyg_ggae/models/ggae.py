@@ -1,0 +1,86 @@
+"""The graph geometry-preserving autoencoder."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn.inits import reset
+
+from pyg_ggae import _checks
+from pyg_ggae.loss.module import GeometryPreservingLoss
+
+_SIZE, _SIZE_WEIGHT = 2.0, 0.01
+
+
+class GGAE(nn.Module):
+    """An autoencoder trained on reconstruction + α·geometry: Eq. 11 of Lim et al. (2024).
+
+    With the paper's estimators, reconstruction is the mean squared error, as in its experiments.
+    With ours the loss is free of units: that error is divided by the variance of the features, and
+    0.01·ln²(rms z / 2) is added, since nothing else would keep ``z`` at a size fit for a decoder.
+
+    Args:
+        encoder: Any module, a GNN included, that gives one row per node.
+        decoder: A module that maps those rows back to features.
+        geometry: The loss for the graph. By default it reads batches made with ``AddGeodesics``.
+        alpha: α. Raise it for a truer geometry, lower it for a better reconstruction.
+
+    Example::
+
+        model = GGAE(encoder, decoder, GeometryPreservingLoss(data))
+        loss = model.loss(model.encode(batch.x), batch.x, batch)
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        decoder: nn.Module,
+        geometry: GeometryPreservingLoss | None = None,
+        *,
+        alpha: float = 1.0,
+    ) -> None:
+        super().__init__()
+        if not isinstance(geometry, GeometryPreservingLoss | None):
+            raise TypeError(
+                f"geometry must be a GeometryPreservingLoss, not {type(geometry).__name__}. "
+                "Pass GeometryPreservingLoss(data)."
+            )
+        self.encoder, self.decoder = encoder, decoder
+        self.geometry = GeometryPreservingLoss() if geometry is None else geometry
+        self.alpha = _checks.positive("alpha", alpha, or_zero=True)
+
+    def reset_parameters(self) -> None:
+        reset(self.encoder)
+        reset(self.decoder)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        """The same as :meth:`encode`."""
+        return self.encode(*args, **kwargs)
+
+    def encode(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.encoder(*args, **kwargs)
+
+    def decode(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.decoder(*args, **kwargs)
+
+    def loss(self, z: Tensor, x: Tensor, batch: Any = None, **decoder_args: Any) -> Tensor:
+        """The training loss for the codes ``z`` of the features ``x``.
+
+        ``batch`` is as for the geometry loss, and only the rows that it reads are scored.
+        """
+        geometry = self.geometry(z, batch)
+        decoded = self.decode(z, **decoder_args)
+        if decoded.shape[1:] != x.shape[1:] or len(x) < len(z):
+            raise ValueError(
+                f"The decoder returned shape {list(decoded.shape)} for features of shape "
+                f"{list(x.shape)}. Give it the shape of x."
+            )
+        rows = self.geometry.rows(z, batch)
+        z, decoded, x = (part[: len(z)][rows].to(geometry.dtype) for part in (z, decoded, x))
+        error = (decoded - x).square().mean()
+        if not self.geometry.scale_free:
+            return error + self.alpha * geometry
+        variance = x.detach().var(0, correction=0).mean()
+        size = 0.5 * (z.square().mean() / _SIZE**2 + 1e-12).log()
+        error = error / torch.where(variance > 0, variance, 1.0)
+        return error + self.alpha * geometry + _SIZE_WEIGHT * size.square()
