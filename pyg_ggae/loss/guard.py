@@ -37,7 +37,7 @@ def _count_pairs(present: Tensor, distance: Tensor, reach: float, tally: Tensor)
     if seen[0] >= _CALLS:
         return
     visible = distance < reach
-    seen += [1, int(visible[:, 0].sum()), int((present & visible).sum())]
+    seen += [1, int(visible.any(1).sum()), int((present & visible).sum())]
     calls, nodes, pairs = seen.tolist()
     if calls == _CALLS and pairs <= _LEAST_PAIRS * nodes:
         seen[:] = 0

@@ -4,6 +4,7 @@ import math
 import warnings
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pyg_ggae.graph.geodesics import Geodesics
@@ -28,18 +29,13 @@ def build_table(
     table = graph if isinstance(graph, Geodesics) else None
     if exact and bandwidth is None:
         near = table or Geodesics(graph, **dict(options, k=32, radius=None))
-        bandwidth = float(near.spacing[_nearest_apart(near) < math.inf].median()) ** 2
+        bandwidth = float(near.spacing[_rows_with_lengths(near, None)].median()) ** 2
     if table is None:
         if exact and bandwidth:
             options = {"k": None, "radius": math.sqrt(REACH * bandwidth), **options}
         table = Geodesics(graph, **options)
 
-    nearest = float(_nearest_apart(table).min())
-    if bandwidth is not None and nearest**2 > REACH * bandwidth:
-        raise ValueError(
-            f"With bandwidth={bandwidth:g} the kernel sees no pair of distinct points. The "
-            "bandwidth is a squared length: raise it, or leave it out."
-        )
+    _rows_with_lengths(table, bandwidth)
     if exact and bandwidth:
         report_cutoff(table.distance, table.component, bandwidth, table.k, table.radius)
     return table, bandwidth
@@ -68,6 +64,14 @@ def report_cutoff(
         )
 
 
-def _nearest_apart(table: Geodesics) -> Tensor:
-    """Each row's least distance above 0."""
-    return table.distance.masked_fill(table.distance == 0, math.inf).amin(1)
+def _rows_with_lengths(table: Geodesics, bandwidth: float | None) -> Tensor:
+    """Which rows hold a visible distance above 0. There must be some."""
+    reach = math.sqrt(REACH * bandwidth) if bandwidth else math.inf
+    rows = torch.cat([((d > 0) & (d < reach)).any(1) for d in table.distance.split(2**16)])
+    if not rows.any():
+        raise ValueError(
+            f"With k={table.k}, radius={table.radius} and bandwidth={bandwidth}, the kernel sees "
+            "no pair at a distance above 0. Check the edge lengths, or raise these settings; the "
+            "bandwidth is a squared length."
+        )
+    return rows

@@ -1,0 +1,44 @@
+import pytest
+import torch
+from support import plane
+from torch import nn
+from torch.testing import assert_close
+from torch_geometric.nn import GraphSAGE
+
+from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, metrics
+
+
+def test_with_the_papers_estimator_it_is_eq_11():
+    data = plane()
+    geometry = GeometryPreservingLoss(data, estimator="batch_kernel")
+    model = GGAE(nn.Linear(2, 3), nn.Linear(3, 2), geometry, alpha=0.3)
+    z = model.encode(data.x)
+    expected = nn.functional.mse_loss(model.decode(z), data.x) + 0.3 * geometry(z)
+    assert_close(model.loss(z, data.x), expected)
+
+
+def test_default_loss_ignores_the_unit_of_the_features():
+    data, decoder, z = plane(), nn.Linear(2, 2, bias=False), torch.randn(200, 2)
+    model = GGAE(nn.Identity(), decoder, GeometryPreservingLoss(data))
+    expected = model.loss(z, data.x)
+    decoder.weight.data *= 1000
+    assert_close(model.loss(z, 1000 * data.x), expected)
+    with pytest.raises(ValueError, match="shape of x"):
+        model.loss(z, data.x[:, :1])
+
+
+def test_a_gnn_learns_geometry_and_features(device):
+    data = plane(400)
+    data.x -= 0.5
+    model = GGAE(GraphSAGE(2, 2, 1), nn.Linear(2, 2), GeometryPreservingLoss(data)).to(device)
+    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    loader = GeodesicLoader(data, model.geometry.geodesics, batch_size=20, num_neighbors=[-1])
+    for _ in range(15):
+        for batch in loader:
+            batch = batch.to(device)
+            optimizer.zero_grad()
+            model.loss(model.encode(batch.x, batch.edge_index), batch.x, batch).backward()
+            optimizer.step()
+    z = model.cpu().encode(data.x, data.edge_index)
+    assert metrics.evaluate(z, data)["spearman"] > 0.97
+    assert (model.decode(z) - data.x).square().mean() < 0.02 * data.x.var()

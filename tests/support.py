@@ -1,0 +1,83 @@
+"""Generated graphs, and slow, obvious oracles."""
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import csgraph_from_dense, dijkstra
+from torch_geometric.data import Data
+
+from pyg_ggae.transforms import KNNGraph
+
+ESTIMATORS = ["normalized", "stress", "batch_kernel", "laplacian_slicing"]
+
+
+def messy_graph(seed):
+    """Ties, zero lengths, duplicates, loops, one-way edges, and often several components."""
+    random = np.random.default_rng(seed)
+    size = int(random.integers(5, 90))
+    index = random.integers(size, size=(2, int(size * random.uniform(0.6, 4))))
+    index = np.hstack([index, index[::-1, : size // 3], [[0, 1], [0, 2]]])
+    count = index.shape[1]
+    length = [random.random(count), random.integers(4, size=count) / 2, np.ones(count)][seed % 3]
+    length[-1] = 1
+    return Data(edge_index=torch.tensor(index), edge_length=torch.tensor(length), num_nodes=size + 2)
+
+
+def plane(size=200, k=8, seed=0):
+    """The k-nearest graph of random points in the unit square, which are also its features."""
+    return KNNGraph(k)(Data(x=torch.rand(size, 2, generator=torch.Generator().manual_seed(seed))))
+
+
+def complete(points):
+    """A graph whose shortest paths are exactly the distances between ``points``."""
+    index = torch.combinations(torch.arange(len(points))).t()
+    return Data(edge_index=index, edge_length=torch.pdist(points.double()), num_nodes=len(points))
+
+
+def path(size, closed=False):
+    nodes = torch.arange(size if closed else size - 1)
+    return Data(edge_index=torch.stack([nodes, (nodes + 1) % size]), num_nodes=size)
+
+
+def star(leaves):
+    ends = torch.arange(1, leaves + 1)
+    return Data(edge_index=torch.stack([torch.zeros_like(ends), ends]), num_nodes=leaves + 1)
+
+
+def all_distances(data):
+    """Every shortest path, by scipy."""
+    matrix = np.full((data.num_nodes, data.num_nodes), np.inf)
+    length = data.edge_length.double().numpy() if "edge_length" in data else 1.0
+    for ends in (data.edge_index, data.edge_index.flip(0)):
+        np.minimum.at(matrix, tuple(ends.numpy()), length)
+    return torch.from_numpy(dijkstra(csgraph_from_dense(matrix, null_value=np.inf)))
+
+
+def laplacian(distance, bandwidth):
+    """Eqs. 6 and 7."""
+    kernel = torch.exp(-(distance**2) / bandwidth)
+    inverse = torch.diag(1 / kernel.sum(1))
+    corrected = inverse @ kernel @ inverse
+    return (torch.diag(1 / corrected.sum(1)) @ corrected - torch.eye(len(kernel))) / (bandwidth / 4)
+
+
+def metric(z, operator, i):
+    """Eq. 8."""
+    pick = torch.zeros_like(operator)
+    pick[i, i] = 1
+    return 0.5 * z.T @ (torch.diag(operator[i]) - pick @ operator - operator.T @ pick) @ z
+
+
+def distortion(metrics):
+    """Eq. 10."""
+    return torch.stack([torch.trace(h @ h - 2 * h) for h in metrics]).mean()
+
+
+def value_and_gradient(function, z, *args):
+    z = z.detach().clone().requires_grad_()
+    value = function(z, *args)
+    return value.detach().cpu(), torch.autograd.grad(value, z)[0].cpu()
+
+
+def assert_same_table(table, other):
+    for name in ("index", "distance", "spacing", "component", "coordinates"):
+        assert torch.equal(getattr(table, name).cpu(), getattr(other, name).cpu()), name

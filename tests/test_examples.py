@@ -1,0 +1,38 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def example(monkeypatch, capsys, tmp_path):
+    """Runs an example in a scratch folder, and returns the figures that it prints."""
+
+    def run(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        figures = re.findall(r"(\S+): (\S+)", capsys.readouterr().out)
+        return {key: float(value) for key, value in figures}
+
+    return run
+
+
+def test_swiss_roll(example, tmp_path):
+    assert example("swiss_roll.py", "--steps", 400)["spearman"] > 0.99
+    assert (tmp_path / "swiss_roll.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("command", [("gcn_cora.py", "--steps", 80), ("sage_minibatch.py", "--epochs", 10)])
+def test_cora(example, real, command):
+    figures = example(*command, "--root", real("Planetoid/Cora/raw").parents[1])
+    assert figures["accuracy"] > 0.7
+    assert figures["recall"] > 0.35
+
+
+def test_road_network(example, real):
+    assert example("road_network.py", real("roads/ChicagoRegional_net.tntp"))["spearman"] > 0.99

@@ -1,0 +1,43 @@
+"""The package works when installed away from the checkout, from a wheel or from a git URL."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SCRIPT = """
+import pathlib, sys, torch, pyg_ggae
+package = pathlib.Path(pyg_ggae.__file__).parent
+assert package.parent == pathlib.Path(sys.argv[1]) and (package / "py.typed").exists()
+assert "matplotlib" not in sys.modules
+data = pyg_ggae.datasets.SwissRoll(1500)[0]
+z = pyg_ggae.embed(data, steps=150).z
+assert pyg_ggae.metrics.evaluate(z, data, num_sources=50)["spearman"] > 0.8
+"""
+
+
+def run(*command, **options):
+    subprocess.run([str(word) for word in command], check=True, **options)
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_installs_and_runs(route, tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT / "pyg_ggae", source / "pyg_ggae", ignore=shutil.ignore_patterns("__pyc*"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    pip, offline = [sys.executable, "-m", "pip"], ["--no-deps", "--no-build-isolation", "--no-index"]
+    if route == "wheel":
+        run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, source)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+            run("git", *identity, *words, cwd=source)
+        package = f"git+{source.as_uri()}"
+    run(*pip, "install", *offline, "--target", site, package)
+    run(sys.executable, "-c", SCRIPT, site, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)})

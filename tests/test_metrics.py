@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+from support import all_distances, messy_graph, path, plane, star
+
+from pyg_ggae import metrics
+
+
+def slow_scores(z, true, ks):
+    latent, size = torch.cdist(z, z, compute_mode="donot_use_mm_for_euclid_dist").numpy(), len(z)
+    true, shares = true.numpy(), []
+    for i in range(size):
+        others = [j for j in range(size) if j != i and np.isfinite(true[i, j])]
+        a, b = (sorted(others, key=d[i].__getitem__) for d in (true, latent))
+        if each := [len(set(a[:k]) & set(b[:k])) / k for k in ks if k < len(others)]:
+            shares.append(np.mean(each))
+    reachable = np.isfinite(true)
+    pairs = np.triu(reachable, 1)
+    scores = {"knn": np.mean(shares), "spearman": scipy.stats.spearmanr(true[pairs], latent[pairs])[0]}
+    for sigma in (0.01, 0.1, 1):
+        p, q = (
+            (np.exp(-((d / d[reachable].max()) ** 2) / sigma) * reachable).sum(1)
+            for d in (true, latent)
+        )
+        scores[f"kl_{sigma}"] = scipy.stats.entropy(p, q)
+    return scores
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_scores_equal_their_definitions(seed):
+    data = messy_graph(seed)
+    z, true = torch.randn(data.num_nodes, 2).double(), all_distances(data)
+    expected = pytest.approx(slow_scores(z, true, (1, 3, 10)), rel=1e-9)
+    assert metrics.evaluate(z, true, ks=(1, 3, 10)) == expected
+    assert metrics.evaluate(z.numpy(), data, ks=(1, 3, 10)) == expected
+
+
+def test_an_isometry_is_perfect_and_a_constant_is_not():
+    points = torch.rand(300, 2).double()
+    scores = metrics.evaluate(3 * points, torch.cdist(points, points))
+    assert list(scores.values()) == pytest.approx([1, 1, 0, 0, 0], abs=1e-9)
+    assert metrics.evaluate(0 * points, torch.cdist(points, points))["spearman"] == 0
+
+
+def test_tiny_graphs_are_not_perfect_by_default():
+    assert metrics.evaluate(torch.randn(9, 2), path(9))["knn"] < 0.8
+
+
+def test_sampled_sources_agree_with_all(monkeypatch):
+    data = plane(1500)
+    z = data.x**2
+    exact = metrics.evaluate(z, data)
+    monkeypatch.setattr(metrics, "_ALL_SOURCES", 400)
+    monkeypatch.setattr(metrics, "_RANKED_PAIRS", 2**16)
+    sampled = metrics.evaluate(z, data)
+    assert sampled != exact
+    for name, value in exact.items():
+        assert sampled[name] == pytest.approx(value, rel=0.2 if "kl" in name else 0.02)
+
+
+def test_recall_accepts_any_of_the_tied():
+    z = torch.randn(50, 2)
+    assert metrics.recall(z, star(49)) == 1
+    line = torch.tensor([[0.0], [1], [5], [2.5]])  # the last two have changed places
+    assert metrics.recall(line, path(4), k=1) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("z", "reference", "message"),
+    [
+        (torch.zeros(4, 2), path(5), "5 nodes"),
+        (torch.zeros(4, 2), torch.zeros(4, 2), "square"),
+        (torch.zeros(4, 2), -torch.ones(4, 4), "negative"),
+        (torch.zeros(4, 2).log(), path(4), "NaN or infinite"),
+    ],
+)
+def test_bad_input(z, reference, message):
+    with pytest.raises(ValueError, match=message):
+        metrics.evaluate(z, reference)
