@@ -30,8 +30,8 @@ class GCN(torch.nn.Module):
         return self.second(hidden, self.edge_index)
 
 
-def scores(z, head, data):
-    accuracy = 100 * float((head(z).argmax(1) == data.y)[data.test_mask].float().mean())
+def scores(z, head, data, mask):
+    accuracy = 100 * float((head(z).argmax(1) == data.y)[mask].float().mean())
     return accuracy, metrics.evaluate(z, data)["spearman"], metrics.recall(z, data)
 
 
@@ -45,7 +45,7 @@ def run(data, table, seed, alpha, **options):
         loss = F.cross_entropy(model.head(z)[data.train_mask], data.y[data.train_mask])
         (loss + alpha * geometry(z) if alpha else loss).backward()
         optimizer.step()
-    return scores(model.eval()(), model.head, data)
+    return scores(model.eval()(), model.head, data, data.test_mask)
 
 
 def summary(results):
@@ -71,4 +71,8 @@ if __name__ == "__main__":
     ]:
         row(name, *summary([run(data, table, 100 + i, weight, **options) for i in range(5)]))
     y = table.coordinates
-    row("untrained landmark coordinates", "", *scores(y, torch.nn.Identity(), data)[1:])
+    row(
+        "untrained landmark coordinates",
+        "",
+        *scores(y, torch.nn.Identity(), data, data.test_mask)[1:],
+    )

@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.paths import Paths
+from pyg_ggae.graph.clean import Graph, clean
+from pyg_ggae.graph.paths import distances
 from pyg_ggae.graph.read import EdgeLength, read_edges
 
 __all__ = ["evaluate", "recall"]
@@ -92,7 +92,7 @@ def recall(
     for i, true, latent in _Rows(z, reference, num_sources, edge_length, node_type):
         true[i] = latent[i] = np.inf
         if count := min(k, int(np.isfinite(true).sum())):
-            limit = np.partition(true, count - 1)[count - 1] * (1 + 1e-9)
+            limit = np.partition(true, count - 1)[count - 1] * (1 + 1e-6)
             shares.append(np.mean(true[_nearest(latent, count)] <= limit))
     return float(np.mean(shares))
 
@@ -108,13 +108,13 @@ class _Rows:
         edge_length: EdgeLength,
         node_type: str | None,
     ) -> None:
-        self.reference: np.ndarray | Paths
+        self.reference: np.ndarray | Graph
         if isinstance(reference, (Tensor, np.ndarray)):
             self.reference = _distance_matrix(reference)
             joined = np.isfinite(self.reference).sum(1) > 1
         else:
             graph = clean(read_edges(reference, edge_length, node_type)).require_edges()
-            self.reference, joined = Paths(graph), np.diff(graph.ptr) > 0
+            self.reference, joined = graph, np.diff(graph.ptr)[graph.place] > 0
         self.size = len(joined)
         self.z = _float64(z)
         if self.z.ndim != 2 or len(self.z) != self.size:
@@ -135,9 +135,9 @@ class _Rows:
     def __iter__(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         step = max(torch.get_num_threads(), 2**22 // self.size)
         for some in np.split(self.sources, range(step, len(self.sources), step)):
-            if isinstance(self.reference, Paths):
+            if isinstance(self.reference, Graph):
                 place = self.reference.place
-                true = self.reference.distances(list(place[some, None])).take(place, axis=1)
+                true = _float64(distances(self.reference, list(place[some, None])).take(place, 1))
             else:
                 true = self.reference[some]
             yield from zip(some.tolist(), true, cdist(self.z[some], self.z), strict=True)

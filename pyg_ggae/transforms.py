@@ -14,7 +14,8 @@ from torch_geometric.utils import is_sparse, to_undirected
 from pyg_ggae import _checks
 from pyg_ggae.graph.attached import attributes
 from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.geodesics import MAX_PAIRS, check_bounds
+from pyg_ggae.graph.geodesics import check_bounds
+from pyg_ggae.graph.nearest import MAX_PAIRS
 from pyg_ggae.graph.read import MATRICES, connectivity, read_edges
 
 __all__ = ["AddGeodesics", "AffinityToLength", "KNNGraph", "RadiusGraph"]

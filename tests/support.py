@@ -19,7 +19,9 @@ def messy_graph(seed):
     count = index.shape[1]
     length = [random.random(count), random.integers(4, size=count) / 2, np.ones(count)][seed % 3]
     length[-1] = 1
-    return Data(edge_index=torch.tensor(index), edge_length=torch.tensor(length), num_nodes=size + 2)
+    return Data(
+        edge_index=torch.tensor(index), edge_length=torch.tensor(length), num_nodes=size + 2
+    )
 
 
 def plane(size=200, k=8, seed=0):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.ogb_size import write_arxiv_lookalike
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -27,7 +29,9 @@ def test_swiss_roll(example, tmp_path):
     assert (tmp_path / "swiss_roll.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("command", [("gcn_cora.py", "--steps", 80), ("sage_minibatch.py", "--epochs", 10)])
+@pytest.mark.parametrize(
+    "command", [("gcn_cora.py", "--steps", 80), ("sage_minibatch.py", "--epochs", 10)]
+)
 def test_cora(example, real, command):
     figures = example(*command, "--root", real("Planetoid/Cora/raw").parents[1])
     assert figures["accuracy"] > 0.7
@@ -36,3 +40,12 @@ def test_cora(example, real, command):
 
 def test_road_network(example, real):
     assert example("road_network.py", real("roads/ChicagoRegional_net.tntp"))["spearman"] > 0.99
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_ogb_on_a_generated_data_set(example, tmp_path):
+    write_arxiv_lookalike(tmp_path, 1500, 6000)
+    options = ["--epochs", 3, "--batch-size", 128, "--num-neighbors", 4, 4]
+    figures = example("ogb_sage.py", "ogbn-arxiv", "--root", tmp_path, *options)
+    assert min(figures["plain_test"], figures["regularized_test"]) > 0.2  # of 40 classes
+    assert figures["regularized_recall"] != figures["plain_recall"]

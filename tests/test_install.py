@@ -30,7 +30,10 @@ def test_installs_and_runs(route, tmp_path):
     shutil.copytree(ROOT / "pyg_ggae", source / "pyg_ggae", ignore=shutil.ignore_patterns("__pyc*"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    pip, offline = [sys.executable, "-m", "pip"], ["--no-deps", "--no-build-isolation", "--no-index"]
+    pip, offline = (
+        [sys.executable, "-m", "pip"],
+        ["--no-deps", "--no-build-isolation", "--no-index"],
+    )
     if route == "wheel":
         run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, source)
         (package,) = tmp_path.glob("*.whl")
@@ -40,4 +43,11 @@ def test_installs_and_runs(route, tmp_path):
             run("git", *identity, *words, cwd=source)
         package = f"git+{source.as_uri()}"
     run(*pip, "install", *offline, "--target", site, package)
-    run(sys.executable, "-c", SCRIPT, site, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)})
+    run(
+        sys.executable,
+        "-c",
+        SCRIPT,
+        site,
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(site)},
+    )

@@ -17,7 +17,10 @@ def slow_scores(z, true, ks):
             shares.append(np.mean(each))
     reachable = np.isfinite(true)
     pairs = np.triu(reachable, 1)
-    scores = {"knn": np.mean(shares), "spearman": scipy.stats.spearmanr(true[pairs], latent[pairs])[0]}
+    scores = {
+        "knn": np.mean(shares),
+        "spearman": scipy.stats.spearmanr(true[pairs], latent[pairs])[0],
+    }
     for sigma in (0.01, 0.1, 1):
         p, q = (
             (np.exp(-((d / d[reachable].max()) ** 2) / sigma) * reachable).sum(1)
@@ -30,6 +33,7 @@ def slow_scores(z, true, ks):
 @pytest.mark.parametrize("seed", range(9))
 def test_scores_equal_their_definitions(seed):
     data = messy_graph(seed)
+    data.edge_length = (4096 * data.edge_length).round()  # their sums are exact in float32
     z, true = torch.randn(data.num_nodes, 2).double(), all_distances(data)
     expected = pytest.approx(slow_scores(z, true, (1, 3, 10)), rel=1e-9)
     assert metrics.evaluate(z, true, ks=(1, 3, 10)) == expected

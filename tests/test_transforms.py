@@ -37,7 +37,12 @@ def test_duplicates_and_few_points():
 
 @pytest.mark.parametrize(
     ("method", "expected"),
-    [("inverse", 4), ("neg_log", math.log(4)), ("gaussian", math.log(4) ** 0.5), ("one_minus", 0.75)],
+    [
+        ("inverse", 4),
+        ("neg_log", math.log(4)),
+        ("gaussian", math.log(4) ** 0.5),
+        ("one_minus", 0.75),
+    ],
 )
 def test_affinities(method, expected):
     data = AffinityToLength(method)(path(4).update({"edge_weight": torch.tensor([0.25, 0, 1])}))
@@ -71,6 +76,10 @@ def test_swiss_roll_is_an_isometric_image_of_its_chart():
     flat = (data.chart[data.edge_index[0]] - data.chart[data.edge_index[1]]).norm(dim=1)
     assert_close(data.edge_length, flat, rtol=0.03, atol=1e-4)
     unit = (data.chart - torch.tensor([12.478, 0])) / 68.342
-    assert (data.num_nodes, unit.min().round(decimals=2), unit.max().round(decimals=2)) == (5000, 0, 1)
+    assert (data.num_nodes, unit.min().round(decimals=2), unit.max().round(decimals=2)) == (
+        5000,
+        0,
+        1,
+    )
     assert (unit - 0.5).abs().amax(1).min() == pytest.approx(0.17, abs=2e-3)
     assert (SwissRoll(5000, noise=0.2)[0].x - data.x).std() == pytest.approx(0.2, rel=0.03)

@@ -57,7 +57,7 @@ def embed(
         progress: Whether to show a progress bar.
     """
     dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    table = Geodesics(data, edge_length=edge_length, node_type=node_type)
+    table = Geodesics(data, edge_length=edge_length, node_type=node_type).to("cpu")
     graph = clean(read_edges(data, edge_length, node_type))
     if not graph.length.any():
         raise ValueError("All edge lengths are 0, so there is nothing to embed. Check the lengths.")
@@ -162,6 +162,5 @@ def _reseed(*keys: int) -> None:
 
 
 def _edges_once(graph: Graph) -> Tensor:
-    owner = np.repeat(np.arange(graph.num_nodes), np.diff(graph.ptr))
-    once = owner < graph.neighbor
-    return torch.from_numpy(np.stack([owner[once], graph.neighbor[once]]))
+    ends = np.stack([np.repeat(graph.node, np.diff(graph.ptr)), graph.node[graph.neighbor]])
+    return torch.from_numpy(ends[:, ends[0] < ends[1]]).long()

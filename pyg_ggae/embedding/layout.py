@@ -26,9 +26,9 @@ class Layout:
     STEPS, SEGMENT = 100, 20
 
     def __init__(self, graph: Graph, table: Geodesics, dim: int, seed: int) -> None:
-        label, order, bounds = graph.components
+        order, bounds = graph.node, graph.bounds
         landmarks = Landmarks(graph)
-        self._place, self._bounds = landmarks.place, bounds
+        self._place, self._bounds = graph.place, bounds
         start = landmarks.coordinates(dim)[order]
         index, distance = table.index.numpy(), table.distance.numpy()
         width = table.spacing.numpy()[order]
@@ -36,7 +36,7 @@ class Layout:
         self._unit = np.median(width)
         self._near = self._place[index[order]], distance[order] / self._unit, width / self._unit
         far = np.divide(landmarks.distance.T, self._unit, order="C")
-        self._far = label[order], np.diff(bounds), landmarks.ptr, landmarks.chosen, far
+        self._far = graph.component, graph.sizes, landmarks.ptr, landmarks.chosen, far
         # Nodes that the landmarks cannot tell apart need a nudge to separate.
         nudge = np.random.default_rng(seed).standard_normal(start.shape, np.float32)
         self._z = (start + 0.01 * width[:, None] * nudge) / self._unit

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.geodesics import MAX_PAIRS
 from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.nearest import nearest
 from pyg_ggae.graph.spacing import spacing
@@ -18,17 +17,16 @@ from pyg_ggae.graph.spacing import spacing
 
 def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
     """The table of ``graph``, padded to exactly ``k`` columns."""
-    index, distance = nearest(graph, k, radius, MAX_PAIRS)
-    label, order, ptr = graph.components
+    index, distance = (part.numpy() for part in nearest(graph, k, radius))
     own = np.arange(graph.num_nodes, dtype=np.int32)
     padding = ((0, 0), (0, k - index.shape[1]))
-    sizes = np.diff(ptr)
+    sizes = graph.sizes
     arrays = {
         "geodesic_offset": np.pad(index - own[:, None], padding),
         "geodesic_distance": np.pad(distance, padding, constant_values=np.inf),
         "geodesic_spacing": spacing(distance),
         "geodesic_coordinates": Landmarks(graph).coordinates(),
-        "geodesic_root": order[ptr[label]] - own,
+        "geodesic_root": graph.node[graph.bounds[graph.component]][graph.place] - own,
         "geodesic_rank": np.stack([own, own[::-1]], axis=1),
         # Its length tells a batch how many components it has, with no look at the device.
         "geodesic_component_size": sizes[sizes > 1],

@@ -1,17 +1,20 @@
 """The one place where a graph is cleaned. Everything later trusts its result."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from pyg_ggae._jit import in_threads, kernel, scramble
+from pyg_ggae._jit import in_threads, inline, kernel, scramble
 from pyg_ggae.graph.read import Edges
 
 # Stands in for the length of a masked edge: being least, it wins over duplicates and reverses.
-_HELD_OUT = -1.0
+_HELD_OUT = np.float32(-1)
+_INFINITY = 0x7F800000  # as a float32
+_SHUFFLE = 2654435761
+_UNSHUFFLE = pow(_SHUFFLE, -1, 2**32)
+_ROWS = 16_384  # for a thread at a time
 
 
 class Fingerprint(NamedTuple):
@@ -22,30 +25,35 @@ class Fingerprint(NamedTuple):
     lengths: int  # those, with their lengths
 
 
-class Components(NamedTuple):
-    """Connected components: the nodes of the c-th are ``order[ptr[c]:ptr[c + 1]]``."""
-
-    label: np.ndarray  # int32 [N]
-    order: np.ndarray  # int32 [N], breadth first, so that neighbours in it are near in the graph
-    ptr: np.ndarray  # int64 [C + 1]
-
-
 @dataclass(frozen=True)
 class Graph:
-    """An undirected simple graph in CSR form, each row sorted by length."""
+    """An undirected simple graph in CSR form, each row sorted by length.
+
+    Its nodes are numbered by their *place* in a breadth-first order. That keeps neighbours close in
+    memory, and makes each connected component one range of places.
+    """
 
     ptr: np.ndarray  # int64 [N + 1]
-    neighbor: np.ndarray  # int32 [2E]
-    length: np.ndarray  # float64 [2E], finite and not negative
+    neighbor: np.ndarray  # int32 [2E], places
+    length: np.ndarray  # float32 [2E], finite and not negative
+    node: np.ndarray  # int32 [N], the user's id at each place
+    place: np.ndarray  # int32 [N], the place of each of the user's ids
+    bounds: np.ndarray  # int64 [C + 1], where the components begin
     fingerprint: Fingerprint
 
     @property
     def num_nodes(self) -> int:
-        return len(self.ptr) - 1
+        return len(self.node)
 
-    @cached_property
-    def components(self) -> Components:
-        return Components(*_breadth_first(self.ptr, self.neighbor))
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of nodes in each component."""
+        return np.diff(self.bounds)
+
+    @property
+    def component(self) -> np.ndarray:
+        """The number of the component at each place."""
+        return np.repeat(np.arange(len(self.bounds) - 1, dtype=np.int32), self.sizes)
 
     def require_edges(self) -> "Graph":
         if not len(self.neighbor):
@@ -66,17 +74,19 @@ def clean(edges: Edges, node_mask: Any = None, edge_mask: Any = None) -> Graph:
     if edge_mask is not None:
         length = np.where(_mask(edge_mask, len(length), "edge"), length, _HELD_OUT)
 
-    ptr, neighbor, length = _group_by_node(np.ascontiguousarray(index), length, num_nodes)
-    degree = np.empty(num_nodes, np.int64)
+    start, keys = _group_by_node(np.ascontiguousarray(index), length.view(np.int32), num_nodes)
+    degree = np.empty(num_nodes, np.int32)
     hashes: list[np.ndarray] = []
+    in_threads(lambda a, b: hashes.append(_tidy_rows(start, keys, degree, a, b)), num_nodes, _ROWS)
+    node, place, bounds = _breadth_first(start, keys, degree)
+
+    ptr = np.concatenate([[0], np.cumsum(degree[node], dtype=np.int64)])
+    neighbor, bits = np.empty(ptr[-1], np.int32), np.empty(ptr[-1], np.int32)
     in_threads(
-        lambda start, stop: hashes.append(_tidy_rows(ptr, neighbor, length, degree, start, stop)),
-        num_nodes,
-        16_384,
+        lambda a, b: _renumber(start, keys, place, ptr, neighbor, bits, a, b), num_nodes, _ROWS
     )
     fingerprint = Fingerprint(*np.bitwise_xor.reduce(hashes).tolist())
-    ptr, neighbor, length = _close_gaps(ptr, neighbor, length, degree)
-    return Graph(ptr, neighbor, length, fingerprint)
+    return Graph(ptr, neighbor, bits.view(np.float32), node, place, bounds, fingerprint)
 
 
 def _mask(mask: Any, size: int, what: str) -> np.ndarray:
@@ -90,128 +100,156 @@ def _mask(mask: Any, size: int, what: str) -> np.ndarray:
     return mask.numpy(force=True)
 
 
+def _group_by_node(index: np.ndarray, bits: np.ndarray, num_nodes: int) -> tuple[np.ndarray, ...]:
+    """Lists each edge at both its ends, as a key that sorts by length and then by a shuffled id.
+
+    Each thread reads all the edges, and keeps those of its own range of nodes.
+    """
+    step = max(_ROWS, -(-num_nodes // min(torch.get_num_threads(), 8)))
+    start = np.zeros(num_nodes + 1, np.int64)
+    in_threads(lambda a, b: _count_ends(index, start[1:], a, b), num_nodes, step)
+    start = start.cumsum()
+    keys, cursor = np.empty(start[-1], np.int64), start.copy()
+    in_threads(lambda a, b: _list_ends(index, bits, cursor, keys, a, b), num_nodes, step)
+    return start, keys
+
+
+@inline
+def _own_ends(
+    index: np.ndarray, side: int, first: int, low: int, high: int, out: np.ndarray
+) -> int:
+    """Picks out a stretch's edges with an end in [low, high), without a branch to mispredict."""
+    found = 0
+    for e in range(first, min(first + len(out), index.shape[1])):
+        out[found] = e
+        found += (low <= index[side, e]) & (index[side, e] < high) & (index[0, e] != index[1, e])
+    return found
+
+
 @kernel
-def _group_by_node(index: np.ndarray, length: np.ndarray, num_nodes: int) -> tuple[np.ndarray, ...]:
-    ptr = np.zeros(num_nodes + 2, np.int64)
-    for e in range(len(length)):
-        if index[0, e] != index[1, e]:
-            ptr[index[0, e] + 2] += 1
-            ptr[index[1, e] + 2] += 1
-    for u in range(num_nodes + 1):
-        ptr[u + 1] += ptr[u]
-    neighbor = np.empty(ptr[-1], np.int32)
-    grouped = np.empty(ptr[-1], np.float64)
-    for e in range(len(length)):
-        if index[0, e] != index[1, e]:
-            for side in range(2):
-                u = index[side, e]
-                neighbor[ptr[u + 1]] = index[1 - side, e]
-                grouped[ptr[u + 1]] = length[e] + 0.0  # turns -0.0 into 0.0
-                ptr[u + 1] += 1
-    return ptr[:-1], neighbor, grouped
+def _count_ends(index: np.ndarray, count: np.ndarray, low: int, high: int) -> None:
+    own = np.empty(2048, np.int64)
+    for first in range(0, index.shape[1], len(own)):
+        for side in range(2):
+            for j in range(_own_ends(index, side, first, low, high, own)):
+                count[index[side, own[j]]] += 1
+
+
+@kernel
+def _list_ends(
+    index: np.ndarray, bits: np.ndarray, cursor: np.ndarray, keys: np.ndarray, low: int, high: int
+) -> None:
+    own, slot = np.empty(2048, np.int64), np.empty(2048, np.int64)
+    for first in range(0, index.shape[1], len(own)):
+        for side in range(2):
+            found = _own_ends(index, side, first, low, high, own)
+            for j in range(found):  # apart from the next loop, so that cache misses overlap
+                slot[j] = cursor[index[side, own[j]]]
+                cursor[index[side, own[j]]] += 1
+            for j in range(found):
+                shuffled = (index[1 - side, own[j]] * _SHUFFLE) & 0xFFFFFFFF
+                keys[slot[j]] = (np.int64(bits[own[j]]) << 32) | shuffled
+
+
+@inline
+def _other_end(key: int) -> int:
+    return (key * _UNSHUFFLE) & 0xFFFFFFFF
 
 
 @kernel
 def _tidy_rows(
-    ptr: np.ndarray,
-    neighbor: np.ndarray,
-    length: np.ndarray,
-    degree: np.ndarray,
-    start: int,
-    stop: int,
+    start: np.ndarray, keys: np.ndarray, degree: np.ndarray, low: int, high: int
 ) -> np.ndarray:
     """Sorts rows, moves the edges that count to their fronts, and returns their fingerprint."""
-    hashes = np.zeros(3, np.int64)
-    met_in = np.full(64, -1, np.int64)  # an open-addressing set of the row's neighbours
-    met = np.empty(64, np.int32)
-    for u in range(start, stop):
-        first, last = ptr[u], ptr[u + 1]
-        _sort_row(neighbor, length, first, last)
-        slots = 64
-        while slots < 2 * (last - first):
+    listed = kept = lengths = 0
+    met = np.full(256, -1, np.int64)  # an open-addressing set of pairs, of which one row's count
+    row = np.empty(64, np.int64)
+    for u in range(low, high):
+        first, size = start[u], start[u + 1] - start[u]
+        slots = 256
+        while slots < 4 * size:
             slots *= 2
         if slots > len(met):
-            met_in, met = np.full(slots, -1, np.int64), np.empty(slots, np.int32)
-        kept = first
-        for e in range(first, last):
-            v = neighbor[e]
-            code = scramble(u, v)
+            met, row = np.full(slots, -1, np.int64), np.empty(slots // 4, np.int64)
+        _sort_into(keys[first : first + size], row)
+        count = 0
+        for j in range(size):
+            pair = (u << 32) | _other_end(row[j])
+            code = scramble(pair, 1)
             slot = code & (slots - 1)
-            while met_in[slot] == u and met[slot] != v:
+            while met[slot] >> 32 == u and met[slot] != pair:
                 slot = (slot + 1) & (slots - 1)
-            if met_in[slot] == u:
-                continue
-            met_in[slot], met[slot] = u, v
-            hashes[0] ^= code
-            if 0 <= length[e] < np.inf:
-                hashes[1] ^= code
-                hashes[2] ^= scramble(code, np.float32(length[e]).view(np.int32))
-                neighbor[kept], length[kept] = v, length[e]
-                kept += 1
-        degree[u] = kept - first
-    return hashes
+            if met[slot] != pair:
+                met[slot] = pair
+                listed ^= code
+                if 0 <= row[j] >> 32 < _INFINITY:
+                    kept ^= code
+                    lengths ^= scramble(code, row[j] >> 32)
+                    keys[first + count] = row[j]
+                    count += 1
+        degree[u] = count
+    return np.array([listed, kept, lengths])
+
+
+@inline
+def _sort_into(values: np.ndarray, out: np.ndarray) -> None:
+    if len(values) > 64:
+        out[: len(values)] = np.sort(values)
+        return
+    for j in range(len(values)):  # an insertion sort without a branch
+        value = values[j]
+        for at in range(j):
+            out[at], value = min(out[at], value), max(out[at], value)
+        out[j] = value
 
 
 @kernel
-def _sort_row(neighbor: np.ndarray, length: np.ndarray, first: int, last: int) -> None:
-    """Shell sort by length, then by a shuffle of the ids, whatever order the edges came in."""
-    gap = 1
-    while gap * 12 < last - first:
-        gap = gap * 9 // 4 + 2
-    while gap:
-        for e in range(first + gap, last):
-            v, size = neighbor[e], length[e]
-            at = e
-            while at - gap >= first and (
-                length[at - gap] > size
-                or (length[at - gap] == size and _shuffled(neighbor[at - gap]) > _shuffled(v))
-            ):
-                neighbor[at], length[at] = neighbor[at - gap], length[at - gap]
-                at -= gap
-            neighbor[at], length[at] = v, size
-        gap = 0 if gap == 1 else max(1, (gap - 1) * 4 // 9)
-
-
-@kernel
-def _shuffled(node: int) -> int:
-    return (node * 2654435761) & 0xFFFFFFFF
-
-
-@kernel
-def _close_gaps(
-    ptr: np.ndarray, neighbor: np.ndarray, length: np.ndarray, degree: np.ndarray
+def _breadth_first(
+    start: np.ndarray, keys: np.ndarray, degree: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    new_ptr = np.zeros(len(ptr), np.int64)
-    for u in range(len(degree)):
-        new_ptr[u + 1] = new_ptr[u] + degree[u]
-    new_neighbor = np.empty(new_ptr[-1], np.int32)
-    new_length = np.empty(new_ptr[-1], np.float64)
-    for u in range(len(degree)):
-        for j in range(degree[u]):
-            new_neighbor[new_ptr[u] + j] = neighbor[ptr[u] + j]
-            new_length[new_ptr[u] + j] = length[ptr[u] + j]
-    return new_ptr, new_neighbor, new_length
-
-
-@kernel
-def _breadth_first(ptr: np.ndarray, neighbor: np.ndarray) -> tuple[np.ndarray, ...]:
-    num_nodes = len(ptr) - 1
-    label = np.full(num_nodes, -1, np.int32)
-    order = np.empty(num_nodes, np.int32)
+    num_nodes = len(degree)
+    met = np.zeros(num_nodes, np.uint8)
+    node, place = np.empty(num_nodes + 1, np.int32), np.empty(num_nodes, np.int32)
     bounds = np.zeros(num_nodes + 1, np.int64)
+    ahead = np.empty(64, np.int64)
     found = head = tail = 0
     for root in range(num_nodes):
-        if label[root] >= 0:
+        if met[root]:
             continue
-        label[root], order[tail] = found, root
+        met[root], node[tail] = 1, root
         tail += 1
         while head < tail:
-            u = order[head]
-            head += 1
-            for e in range(ptr[u], ptr[u + 1]):
-                if label[neighbor[e]] < 0:
-                    label[neighbor[e]], order[tail] = found, neighbor[e]
-                    tail += 1
+            count = min(len(ahead), tail - head)
+            for j in range(count):  # touches the next rows together, so that cache misses overlap
+                u = node[head + j]
+                ahead[j] = keys[start[u]] ^ keys[start[u] + degree[u] - 1] if degree[u] else 0
+            for j in range(count):
+                u = node[head + j]
+                place[u] = head + j
+                for e in range(start[u], start[u] + degree[u]):
+                    v = _other_end(keys[e])
+                    node[tail] = v
+                    tail += 1 - met[v]
+                    met[v] = 1
+            head += count
         found += 1
         bounds[found] = tail
-    return label, order, bounds[: found + 1].copy()
+    return node[:num_nodes], place, bounds[: found + 1].copy()
+
+
+@kernel
+def _renumber(
+    start: np.ndarray,
+    keys: np.ndarray,
+    place: np.ndarray,
+    ptr: np.ndarray,
+    neighbor: np.ndarray,
+    bits: np.ndarray,
+    low: int,
+    high: int,
+) -> None:
+    for u in range(low, high):
+        first = ptr[place[u]]
+        for j in range(ptr[place[u] + 1] - first):
+            key = keys[start[u] + j]
+            neighbor[first + j], bits[first + j] = place[_other_end(key)], key >> 32

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -13,17 +12,18 @@ from pyg_ggae import _archive, _checks
 from pyg_ggae.graph.clean import Fingerprint, Graph, clean
 from pyg_ggae.graph.induced import induce, is_pair
 from pyg_ggae.graph.landmarks import Landmarks
-from pyg_ggae.graph.nearest import nearest
+from pyg_ggae.graph.nearest import MAX_PAIRS, nearest
 from pyg_ggae.graph.read import (
     EdgeLength,
     EdgeType,
     chosen_edge_types,
     chosen_node_type,
+    gpu_of,
     read_edges,
 )
 from pyg_ggae.graph.spacing import spacing
+from pyg_ggae.graph.team import ALONE, Ranks
 
-MAX_PAIRS = 400_000_000
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
 
 
@@ -33,8 +33,8 @@ class Geodesics:
     Edges count in both directions, duplicates keep their least length, self-loops are ignored,
     zero lengths are edges and infinite ones are not. Ties for the last place are broken
     reproducibly, and differently for each node. The table takes 8 bytes a pair. A node's search
-    takes O(k² log k) time at worst, whatever the graph's size and degrees, and the searches run on
-    ``torch.get_num_threads()`` threads.
+    reads at most about k² edges, whatever the graph's size and degrees. The searches run on
+    ``torch.get_num_threads()`` threads, or on the GPU if the graph's edges are there.
 
     Args:
         data: A ``Data`` (with ``edge_index``, ``adj_t`` or ``face``), a ``HeteroData``, or a scipy
@@ -53,6 +53,8 @@ class Geodesics:
             default all. Per-edge tensors list them one after another.
         max_pairs: A table with more entries, counted as N × its longest row, is refused. The
             default allows 3.2 GB.
+        distributed: Whether all ranks of ``torch.distributed``, each making this same call, share
+            the searches. The ranks of a host then map one copy of the table, a file in ``TMPDIR``.
 
     Attributes:
         index: int32 ``[N, width]``, each node's neighbours from near to far. Short rows are padded
@@ -76,6 +78,7 @@ class Geodesics:
         node_type: str | None = None,
         edge_types: Sequence[EdgeType] | None = None,
         max_pairs: int = MAX_PAIRS,
+        distributed: bool = False,
     ) -> None:
         self.k, self.radius = check_bounds(k, radius)
         self.node_type = chosen_node_type(data, node_type)
@@ -83,15 +86,20 @@ class Geodesics:
             None if self.node_type is None else chosen_edge_types(data, self.node_type, edge_types)
         )
         graph = clean(read_edges(data, edge_length, node_type, edge_types), node_mask, edge_mask)
+        team = Ranks() if distributed else ALONE
+        if len(set(team.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
+            raise ValueError("The ranks hold different graphs or settings. Give all the same.")
         graph.require_edges()
-        index, distance = nearest(graph, self.k, self.radius, int(max_pairs))
-        self.index = torch.from_numpy(index)
-        self.distance = torch.from_numpy(distance)
-        self.spacing = torch.from_numpy(spacing(distance))
-        self.component = torch.from_numpy(graph.components.label)
-        self.component_size = torch.from_numpy(np.diff(graph.components.ptr))
+        gpu = None if distributed else gpu_of(data)
+        index, distance = nearest(graph, self.k, self.radius, int(max_pairs), team, gpu)
+        self.index, self.distance = index.to(gpu), distance.to(gpu)
+        self.spacing = torch.from_numpy(spacing(distance.numpy(force=True))).to(gpu)
+        self.component = torch.from_numpy(graph.component[graph.place]).to(gpu)
+        self.component_size = torch.from_numpy(graph.sizes).to(gpu)
         self.fingerprint = graph.fingerprint
         self._coordinates: Graph | Tensor = graph
+        if distributed:  # now, while all the ranks are here
+            self._coordinates = torch.from_numpy(Landmarks(graph, team).coordinates())
 
     @property
     def num_nodes(self) -> int:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.paths import Paths
+from pyg_ggae.graph.paths import distances
+from pyg_ggae.graph.team import ALONE, Team
 
 WIDTH = 32
 _BLOCK = 2**22  # numbers held at a time in float64
@@ -12,20 +13,17 @@ _BLOCK = 2**22  # numbers held at a time in float64
 class Landmarks:
     """The distances from a few nodes of each component to all of it.
 
-    A component has ``count`` landmarks, drawn reproducibly, or all its nodes if it has no more.
-    The default is 256, falling to 64 on large graphs.
+    A component has 256 landmarks (falling to 64 on large graphs), drawn reproducibly, or all its
+    nodes if it has no more.
 
     Attributes:
-        place: Each node's place in the numbering of :class:`Paths`, which the rest use.
-        chosen: The landmarks, component by component; ``ptr`` bounds each component's.
+        chosen: The landmarks' places, component by component; ``ptr`` bounds each component's.
         distance: float32 ``[landmarks, N]``. Row r is from the r-th landmark of each component.
     """
 
-    def __init__(self, graph: Graph, count: int | None = None) -> None:
-        if count is None:
-            count = int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
-        _, self._order, bounds = graph.components
-        sizes = np.diff(bounds)
+    def __init__(self, graph: Graph, team: Team = ALONE) -> None:
+        count = int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
+        self._node, self._team, bounds, sizes = graph.node, team, graph.bounds, graph.sizes
         counts = np.minimum(sizes, count) * (sizes > 1)
         self.ptr = np.concatenate([[0], counts.cumsum()])
         self.chosen = np.empty(self.ptr[-1], np.int64)
@@ -37,23 +35,23 @@ class Landmarks:
             self._groups.append((bounds[alike], size, offsets))
         first, counts = self.ptr[:-1][counts > 0], counts[counts > 0]
         sources = [self.chosen[first[counts > r] + r] for r in range(counts.max(initial=0))]
-        paths = Paths(graph)
-        self.place = paths.place
-        self.distance = paths.distances(sources, np.float32, "Landmarks")
+        self.distance = distances(graph, sources, "Landmarks", team)
 
     def coordinates(self, width: int = WIDTH) -> np.ndarray:
         """Float32 ``[N, width]`` coordinates by node, best axes first, in a frame per component."""
-        out = np.zeros((len(self.place), width), np.float32)
+        out = self._team.zeros((len(self._node), width), np.float32)
         for starts, size, offsets in self._groups:
             rows = self.distance[: len(offsets)]
             stack = max(1, _BLOCK // len(offsets) ** 2)
             for start in np.split(starts, range(stack, len(starts), stack)):
                 mean, projection = _classical_scaling(_squared(rows, start + offsets), width)
                 step = max(1, _BLOCK // (len(offsets) * len(start)))
-                for first in range(0, size, step):
+                firsts = range(0, size, step)
+                for first in firsts[self._team.share(len(firsts))]:
                     places = start + np.arange(first, min(first + step, size))
                     placed = (_squared(rows, places) - mean) @ projection
-                    out[self._order[places], : placed.shape[-1]] = placed
+                    out[self._node[places], : placed.shape[-1]] = placed
+        self._team.merge(out)
         return out
 
 

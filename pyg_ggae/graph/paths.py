@@ -2,52 +2,26 @@
 
 import numpy as np
 
-from pyg_ggae._jit import in_threads, kernel
+from pyg_ggae._jit import in_threads, inline, kernel
 from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.heap import sift_down, sift_up
+from pyg_ggae.graph.team import ALONE, Team
 
 
-class Paths:
-    """Full shortest-path searches on a copy of the graph that is laid out for the cache.
+def distances(
+    graph: Graph, sources: list[np.ndarray], label: str | None = None, team: Team = ALONE
+) -> np.ndarray:
+    """Float32 rows: the r-th has each place's distance to the nearest of the places ``sources[r]``."""
+    out = team.zeros((len(sources), graph.num_nodes), np.float32)
+    own = range(len(sources))[team.share(len(sources))]
+    search = _spread if (graph.length == graph.length[:1]).all() else _dijkstra
 
-    Nodes are numbered here by their *place* in ``graph.components.order``, so that each component
-    is one range of places. ``place[i]`` is that of node i.
-    """
+    def work(start: int, stop: int) -> None:
+        for r in own[start:stop]:
+            out[r] = search(graph.ptr, graph.neighbor, graph.length, sources[r].astype(np.int32))
 
-    def __init__(self, graph: Graph) -> None:
-        order = graph.components.order
-        self.place = np.empty_like(order)
-        self.place[order] = np.arange(len(order), dtype=order.dtype)
-        self._csr = _renumber(graph.ptr, graph.neighbor, graph.length, order, self.place)
-        self._uniform = bool((graph.length == graph.length[:1]).all())
-
-    def distances(
-        self, sources: list[np.ndarray], dtype: type = np.float64, label: str | None = None
-    ) -> np.ndarray:
-        """Row r holds the distance from the nearest of the places ``sources[r]`` to every place."""
-        out: np.ndarray = np.empty((len(sources), len(self.place)), dtype)
-        search = _spread if self._uniform else _dijkstra
-
-        def work(start: int, stop: int) -> None:
-            for r in range(start, stop):
-                out[r] = search(*self._csr, sources[r].astype(np.int32))
-
-        in_threads(work, len(sources), max(1, 2**17 // (len(self.place) + 1)), label)
-        return out
-
-
-@kernel
-def _renumber(
-    ptr: np.ndarray, neighbor: np.ndarray, length: np.ndarray, order: np.ndarray, place: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    new_ptr, new_neighbor, new_length = np.zeros_like(ptr), neighbor.copy(), length.copy()
-    at = 0
-    for i, u in enumerate(order):
-        for e in range(ptr[u], ptr[u + 1]):
-            new_neighbor[at], new_length[at] = place[neighbor[e]], length[e]
-            at += 1
-        new_ptr[i + 1] = at
-    return new_ptr, new_neighbor, new_length
+    in_threads(work, len(own), max(1, 2**17 // (graph.num_nodes + 1)), label)
+    team.merge(out)
+    return out
 
 
 @kernel
@@ -63,13 +37,13 @@ def _dijkstra(
     while size:
         reached, u = keys[0], items[0]
         size -= 1
-        sift_down(keys, items, size, keys[size], items[size])
+        _sift_down(keys, items, size, keys[size], items[size])
         if reached == distance[u]:
             for e in range(ptr[u], ptr[u + 1]):
                 key = reached + length[e]
                 if key < distance[neighbor[e]]:
                     distance[neighbor[e]] = key
-                    sift_up(keys, items, size, key, neighbor[e])
+                    _sift_up(keys, items, size, key, neighbor[e])
                     size += 1
     return distance
 
@@ -92,3 +66,26 @@ def _spread(
                 distance[neighbor[e]], queue[tail] = distance[u] + length[0], neighbor[e]
                 tail += 1
     return distance
+
+
+@inline
+def _sift_up(keys: np.ndarray, items: np.ndarray, size: int, key: float, item: int) -> None:
+    """Adds an entry to a heap that holds ``size`` entries so far."""
+    at = size
+    while at and keys[(at - 1) >> 1] > key:
+        keys[at], items[at] = keys[(at - 1) >> 1], items[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    keys[at], items[at] = key, item
+
+
+@inline
+def _sift_down(keys: np.ndarray, items: np.ndarray, size: int, key: float, item: int) -> None:
+    """Replaces the top entry."""
+    at, child = 0, 1
+    while child < size:
+        child += (child + 1 < size) & (keys[child + 1] < keys[child])
+        if keys[child] >= key:
+            break
+        keys[at], items[at] = keys[child], items[child]
+        at, child = child, 2 * child + 1
+    keys[at], items[at] = key, item

@@ -28,7 +28,7 @@ class Edges(NamedTuple):
     """Checked edges as the user listed them: maybe one-way, repeated, or loops."""
 
     ends: np.ndarray  # int64 [2, E]
-    length: np.ndarray  # float64 [E]
+    length: np.ndarray  # float32 [E]
     num_nodes: int
 
 
@@ -57,7 +57,7 @@ def read_edges(
         )
 
     parts = [connectivity(store) for store in stores]
-    index = np.concatenate([part.numpy(force=True) for part, _ in parts], axis=1)
+    index = _joined([part.numpy(force=True) for part, _ in parts])
     num_nodes = int(nodes.num_nodes or index.max(initial=-1) + 1)
     if num_nodes >= 2**31:
         raise ValueError(f"The graph has {num_nodes:,} nodes; the limit is 2**31 - 1.")
@@ -73,13 +73,13 @@ def read_edges(
                 "Only some edge types have an edge_length. Give the others one, choose among "
                 "them with edge_types=[...], or pass edge_length='hops'."
             )
-        length = np.concatenate(
+        length = _joined(
             [_lengths(s, nodes, *part, edge_length) for s, part in zip(stores, parts, strict=True)]
         )
     else:
         length = _column(edge_length, index.shape[1], "edge_length")
     _check_lengths(length)
-    return Edges(index, length, num_nodes)
+    return Edges(index, np.abs(length, dtype=np.float32), num_nodes)  # −0.0 becomes 0.0
 
 
 def chosen_node_type(data: Any, node_type: str | None) -> str | None:
@@ -111,6 +111,15 @@ def chosen_edge_types(
     if not edge_types or any(key not in inner for key in edge_types):
         raise ValueError(f"edge_types must be a list drawn from {inner}, not {edge_types!r}.")
     return list(edge_types)
+
+
+def gpu_of(data: Any) -> torch.device | None:
+    """The CUDA device that holds the graph's edges, if one does."""
+    for store in getattr(data, "edge_stores", ()):
+        for key in (*MATRICES, "face"):
+            if isinstance(edges := store.get(key), Tensor) and edges.is_cuda:
+                return edges.device
+    return None
 
 
 def has_foreign_ids(data: Any, node_type: str | None) -> bool:
@@ -149,6 +158,10 @@ def connectivity(store: Any) -> tuple[Tensor, Tensor | None]:
     return torch.empty(2, 0, dtype=torch.long), None
 
 
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)  # spares a large copy
+
+
 def _entries(matrix: Any, name: str) -> tuple[Tensor, Tensor | None]:
     if not is_sparse(matrix):
         raise TypeError(f"{name} must be a sparse tensor. Convert it with {name}.to_sparse().")
@@ -172,7 +185,7 @@ def _lengths(
 ) -> np.ndarray:
     name = name or _default_length(store, value)
     if name == "hops":
-        return np.ones(index.size(1))
+        return np.ones(index.size(1), np.float32)
     if name == "pos" and "pos" in nodes:
         pos = torch.as_tensor(nodes.pos).detach().cpu().double().reshape(len(nodes.pos), -1)
         return (pos[index[0].cpu()] - pos[index[1].cpu()]).norm(dim=1).numpy()
@@ -210,8 +223,9 @@ def _default_length(store: Any, value: Tensor | None) -> str:
 
 def _column(values: Any, num_edges: int, name: str) -> np.ndarray:
     if isinstance(values, Tensor):
-        values = values.detach().cpu().double().numpy()
-    column = np.asarray(values, dtype=np.float64)
+        values = values.to(torch.promote_types(values.dtype, torch.float32)).numpy(force=True)
+    column = np.asarray(values)
+    column = column if column.dtype == np.float32 else np.asarray(column, np.float64)
     if column.shape not in ((num_edges,), (num_edges, 1)):
         raise ValueError(
             f"{name} has shape {list(column.shape)}, but the graph has {num_edges} edges. "

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyg_ggae._jit import kernel
+from pyg_ggae._jit import in_threads, kernel
 
 _NEIGHBORS = 10
 _FLOOR = 0.1
@@ -13,15 +13,15 @@ def spacing(distance: np.ndarray) -> np.ndarray:
 
     It is at least a tenth of the median row's, so that near-duplicates cannot swamp the loss.
     """
-    value = _root_mean_square(distance)
+    value = np.empty(len(distance), np.float32)
+    in_threads(lambda a, b: _root_mean_square(distance[a:b], value[a:b]), len(value), 2**16)
     measured = value[value > 0]
     floor = _FLOOR * np.median(measured) if len(measured) else 1.0
     return np.maximum(value, floor, dtype=np.float32)
 
 
 @kernel
-def _root_mean_square(distance: np.ndarray) -> np.ndarray:
-    out = np.zeros(len(distance), np.float32)
+def _root_mean_square(distance: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(distance)):
         total, count = 0.0, 0
         for j in range(distance.shape[1]):
@@ -31,4 +31,3 @@ def _root_mean_square(distance: np.ndarray) -> np.ndarray:
                 total += np.float64(distance[i, j]) ** 2
                 count += 1
         out[i] = np.sqrt(total / max(count, 1))
-    return out

@@ -39,7 +39,7 @@ class GeodesicLoader(NodeLoader):
             may be any nodes of the table.
         num_companions: How many companions an anchor brings.
         companion_share: The share of a batch's anchors that bring companions. Lower it to keep a
-            GNN's batches close to their size without the loss.
+            GNN's batches close to their size without the loss; 0 gives plain neighbour batches.
         check_graph: ``False`` allows a table made from other edges on the same nodes.
         **kwargs: As for ``NodeLoader`` and ``DataLoader``: ``num_workers``, ``drop_last``...
     """
@@ -63,8 +63,8 @@ class GeodesicLoader(NodeLoader):
                 f"Expected a Data or HeteroData and a Geodesics, not {type(data).__name__} and "
                 f"{type(geodesics).__name__}. Call GeodesicLoader(data, geometry.geodesics, ...)."
             )
-        if not 0 < companion_share <= 1:
-            raise ValueError(f"companion_share must lie in (0, 1], not {companion_share!r}.")
+        if not 0 <= companion_share <= 1:
+            raise ValueError(f"companion_share must lie in [0, 1], not {companion_share!r}.")
         node_type = geodesics.node_type if isinstance(data, HeteroData) else None
         if isinstance(data, HeteroData) and node_type not in data.node_types:
             raise ValueError(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
-from pyg_ggae.loss.operators import operator
+from pyg_ggae._operators import operator
 
 _CALLS = 5
 _LEAST_PAIRS = 0.1  # per node

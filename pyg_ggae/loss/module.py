@@ -14,7 +14,7 @@ from pyg_ggae.graph.read import EdgeLength, has_foreign_ids
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.alignment import misalignment
 from pyg_ggae.loss.batch_kernel import batch_kernel, transitions
-from pyg_ggae.loss.block import Block, attached_block, pick, table_block
+from pyg_ggae.loss.block import Block, attached_block, fits_on, pick, table_block
 from pyg_ggae.loss.drift import ScaleHolder
 from pyg_ggae.loss.kernel import REACH, local_kernel
 from pyg_ggae.loss.laplacian_slicing import laplacian_slicing
@@ -53,6 +53,8 @@ class GeometryPreservingLoss(torch.nn.Module):
             attribute, which a loop may change.
         centered: ``False`` gives ``"laplacian_slicing"`` the paper's form, whose noise grows with
             the distance of ``z`` from the origin.
+        table_on_host: ``True`` keeps the table in host memory and sends only each batch's rows to
+            the GPU. By default that happens if it would take over half of the GPU's free memory.
         **table_options: Passed to :class:`Geodesics`: ``k``, masks, ``node_type`` and so on. The
             paper's estimators keep every pair that the kernel can see, unless you give ``k``.
     """
@@ -66,6 +68,7 @@ class GeometryPreservingLoss(torch.nn.Module):
         bandwidth: float | None = None,
         global_weight: float | None = None,
         centered: bool = True,
+        table_on_host: bool | None = None,
         **table_options: Any,
     ) -> None:
         super().__init__()
@@ -84,6 +87,9 @@ class GeometryPreservingLoss(torch.nn.Module):
 
         table, self.bandwidth = build_table(graph, bandwidth, not self.scale_free, table_options)
         self.geodesics = self._table = table
+        self._table_on_host, self._device = table_on_host, None if table is None else table.device
+        if table is not None and table_on_host:
+            self._table = table.to("cpu")
         self._tally = guard.new_tally()
         self._holder = ScaleHolder()
         self._foreign_ids = table is not None and has_foreign_ids(graph, table.node_type)
@@ -95,7 +101,9 @@ class GeometryPreservingLoss(torch.nn.Module):
         if self.global_weight:
             table.coordinates  # noqa: B018 (their searches run now, not in the first step)
         if estimator == "laplacian_slicing" and self.bandwidth:
-            self._transition = transitions(table_block(table), self.bandwidth, torch.float32)
+            self._transition = transitions(
+                table_block(table, table.device), self.bandwidth, torch.float32
+            )
 
     @property
     def scale_free(self) -> bool:
@@ -166,17 +174,20 @@ class GeometryPreservingLoss(torch.nn.Module):
         z = z.to(torch.promote_types(z.dtype, torch.float32))
         if self.geodesics is None or self._table is None:
             return z, self._read_attached(z, batch)
-        if self._table.device != z.device:
-            self._table = self.geodesics.to(z.device)
+        if self._device != z.device:
+            on_host = self._table_on_host
+            if on_host is None:
+                on_host = not fits_on(self.geodesics, z.device)
+            self._table, self._device = self.geodesics.to("cpu" if on_host else z.device), z.device
         table = self._table
         if batch is None:
             require_rows(z.size(0), table.num_nodes, "the graph")
-            return z, table_block(table)
+            return z, table_block(table, z.device)
 
         rows = readable_rows(batch, z.size(0), table.node_type, self._foreign_ids)
         outside = (rows.n_id < 0) | (rows.n_id >= table.num_nodes)
         n_id = guard.refuse(rows.n_id, outside, self._tally, out_of_range(table.num_nodes))
-        return z[rows.read], table_block(table, n_id.to(z.device), rows.sampled)
+        return z[rows.read], table_block(table, z.device, n_id, rows.sampled)
 
     def _read_attached(self, z: Tensor, batch: Any) -> Block:
         if not isinstance(batch, Data) or not is_attached(batch):
@@ -204,8 +215,8 @@ class GeometryPreservingLoss(torch.nn.Module):
         assert self.bandwidth is not None
         if self._transition is None or self._table is None:  # whole graphs leave nothing to slice
             return batch_kernel(z, block, self.bandwidth), None
-        self._transition = self._transition.to(z.device)
-        transition = pick(self._transition, block.n_id).to(z.dtype)
+        self._transition = self._transition.to(self._table.device)
+        transition = pick(self._transition, block.n_id, z.device).to(z.dtype)
         size = self._table.num_nodes
         return laplacian_slicing(z, block, transition, size, self.bandwidth, self.centered), None
 
@@ -215,9 +226,9 @@ class GeometryPreservingLoss(torch.nn.Module):
             target = batch.geodesic_coordinates[:, : z.size(1)].to(z)
             component = components(batch).to(z.device)
             return misalignment(z, target, component, batch.geodesic_component_size.size(0))
-        target = pick(self._table.coordinates[:, : z.size(1)], block.n_id).to(z.dtype)
+        target = pick(self._table.coordinates[:, : z.size(1)], block.n_id, z.device).to(z.dtype)
         if self._table.component_size.size(0) > 1:
-            component = pick(self._table.component, block.n_id)
+            component = pick(self._table.component, block.n_id, z.device)
         return misalignment(z, target, component, self._num_joined)
 
     def _is_one_region(self, block: Block, batch: Any) -> Tensor | bool:

@@ -23,7 +23,9 @@ def test_unrolls_the_swiss_roll_in_its_own_units(device):
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
 def test_free_coordinates_recover_a_flat_graph(unit):
     data = RadiusGraph(0.3)(Data(x=torch.rand(400, 2)))
-    result = embed(Data(edge_index=data.edge_index, edge_length=unit * data.edge_length, num_nodes=400))
+    result = embed(
+        Data(edge_index=data.edge_index, edge_length=unit * data.edge_length, num_nodes=400)
+    )
     assert_close(torch.pdist(result.z) / unit, torch.pdist(data.x), atol=0.01, rtol=0)
     with pytest.raises(ValueError, match="no encoder"):
         result.transform(data.x)
@@ -49,7 +51,9 @@ def test_own_gnn(num_neighbors):
 
 def test_own_encoder_on_node_ids():
     encoder = torch.nn.Embedding.from_pretrained(0.01 * torch.randn(30, 2), freeze=False)
-    assert metrics.evaluate(embed(path(30), encoder=encoder, steps=200).z, path(30))["spearman"] > 0.98
+    assert (
+        metrics.evaluate(embed(path(30), encoder=encoder, steps=200).z, path(30))["spearman"] > 0.98
+    )
 
 
 def test_seed_and_untouched_input():
@@ -62,7 +66,9 @@ def test_seed_and_untouched_input():
     assert_close(data.to_dict(), before.to_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("form", [torch.Tensor.double, torch.Tensor.to_sparse, lambda x: x[:, None]])
+@pytest.mark.parametrize(
+    "form", [torch.Tensor.double, torch.Tensor.to_sparse, lambda x: x[:, None]]
+)
 def test_forms_of_features(form):
     data = plane()
     expected = embed(data, steps=5).z

@@ -7,6 +7,11 @@ from support import all_distances, assert_same_table, complete, messy_graph, pat
 from torch_geometric.data import Batch, Data
 
 from pyg_ggae import Geodesics, GeometryPreservingLoss
+from pyg_ggae.graph import relaxation
+from pyg_ggae.graph.clean import clean
+from pyg_ggae.graph.induced import induce, induced_rows
+from pyg_ggae.graph.nearest import nearest
+from pyg_ggae.graph.read import read_edges
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -31,7 +36,7 @@ def test_wide_radius_table_is_measured_exactly():
     assert torch.equal(table.distance.isfinite().sum(1), counts)
 
 
-@pytest.mark.parametrize("size", [3, 150])  # found by searching, and through a map of all nodes
+@pytest.mark.parametrize("size", [3, 150])
 def test_induced_numbers_pairs_by_position(size, device):
     table = Geodesics(path(500), k=4).to(device)
     n_id = 100 + torch.randperm(size + 1)[:size]
@@ -42,9 +47,29 @@ def test_induced_numbers_pairs_by_position(size, device):
     assert distance.device.type == device.type
 
 
-@pytest.mark.parametrize("size", [6, 5000])
-def test_induced_with_repeats_and_with_nothing(size):
-    table = Geodesics(path(size), k=2)
+@pytest.mark.parametrize("seed", range(10))
+def test_both_ways_to_induce_agree(seed):
+    table = Geodesics(messy_graph(seed), k=5)
+    n_id = torch.randint(table.num_nodes, (4 * seed + 1,))
+    assert torch.equal(induce(table.index, n_id), induced_rows(table.index, n_id))
+
+
+@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize(("k", "radius"), [(1, None), (7, None), (None, 1.5), (12, 1)])
+def test_batched_relaxation_equals_the_compiled_search(seed, k, radius, device, monkeypatch):
+    monkeypatch.setattr(relaxation, "COMPARISONS", 2**13)
+    graph = clean(read_edges(messy_graph(seed) if seed else star(60)))
+    found = nearest(graph, k, radius, device=device)
+    torch.testing.assert_close(found, nearest(graph, k, radius), rtol=0, atol=0, check_device=False)
+
+
+def test_a_length_equal_to_the_radius_is_kept():
+    lengths = torch.full((9,), 0.1, dtype=torch.float64)
+    assert Geodesics(path(10), edge_length=lengths, k=None, radius=0.3).index.size(1) == 6
+
+
+def test_induced_with_repeats_and_with_nothing():
+    table = Geodesics(path(6), k=2)
     assert table.induced(torch.tensor([2, 3, 2]))[0].tolist() == [[0, 1, 2], [1, 0, 1]]
     assert table.induced(torch.tensor([], dtype=torch.long))[0].shape == (2, 0)
 
@@ -121,6 +146,11 @@ def test_a_table_that_would_fill_memory_is_refused_under_a_cap():
 import psutil, pytest, resource, torch
 from torch_geometric.data import Data
 from pyg_ggae import Geodesics, GeometryPreservingLoss
+from pyg_ggae.graph import relaxation
+from pyg_ggae.graph.clean import clean
+from pyg_ggae.graph.induced import induce, induced_rows
+from pyg_ggae.graph.nearest import nearest
+from pyg_ggae.graph.read import read_edges
 torch.set_num_threads(2)
 leaves = torch.arange(1, 200_000)
 data = Data(edge_index=torch.stack([0 * leaves, leaves]), num_nodes=200_000)

@@ -30,7 +30,9 @@ def variant(data, index=None, length=None):
 
 
 def with_extra(data, index, length):
-    return variant(data, torch.cat([index, data.edge_index], 1), torch.cat([length, data.edge_length]))
+    return variant(
+        data, torch.cat([index, data.edge_index], 1), torch.cat([length, data.edge_length])
+    )
 
 
 def as_scipy(data):
@@ -78,7 +80,9 @@ def test_forms_equal_their_clean_twin(form, seed):
     assert_same_table(Geodesics(FORMS[form](data), k=6), Geodesics(data, k=6))
 
 
-@pytest.mark.parametrize("layout", [torch.sparse_csr, pytest.param(None, marks=pytest.mark.compiled)])
+@pytest.mark.parametrize(
+    "layout", [torch.sparse_csr, pytest.param(None, marks=pytest.mark.compiled)]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_values_of_adj_t(layout, seed):
     data = clean_twin(seed)

@@ -10,7 +10,9 @@ from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss
 
 
 def load(data, **options):
-    return GeodesicLoader(data, Geodesics(data, edge_length="hops"), **{"batch_size": 16, **options})
+    return GeodesicLoader(
+        data, Geodesics(data, edge_length="hops"), **{"batch_size": 16, **options}
+    )
 
 
 def directed(size=600):
@@ -26,7 +28,9 @@ def test_anchors_then_companions_then_hops():
     for batch in GeodesicLoader(data, table, batch_size=16, **options):
         anchors.append(batch.n_id[: batch.batch_size])
         assert torch.equal(batch.input_id, anchors[-1])
-        assert torch.equal(batch.n_id[: batch.num_geometry_nodes].sort()[0], nearest[anchors[-1]].unique())
+        assert torch.equal(
+            batch.n_id[: batch.num_geometry_nodes].sort()[0], nearest[anchors[-1]].unique()
+        )
         assert len(batch.n_id.unique()) == batch.num_nodes == sum(batch.num_sampled_nodes)
         assert torch.equal(batch.x, data.x[batch.n_id])
         assert torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
@@ -56,7 +60,9 @@ def test_rows_equal_their_full_graph_embedding(model, device):
         data, gnn = T.GCNNorm()(data), GCN(2, 8, 2, normalize=False)
     data, gnn = data.to(device), gnn.to(device)
     full = gnn(data.x, data.edge_index, data.edge_weight)
-    for batch in GeodesicLoader(data, table, batch_size=3, num_neighbors=hops, input_nodes=range(30)):
+    for batch in GeodesicLoader(
+        data, table, batch_size=3, num_neighbors=hops, input_nodes=range(30)
+    ):
         z, read = gnn(batch.x, batch.edge_index, batch.edge_weight), batch.num_geometry_nodes
         assert_close(z[:read], full[batch.n_id[:read]])
         assert batch.num_nodes < 600
@@ -156,8 +162,15 @@ def test_hetero_rows_equal_their_full_graph_embedding():
     data["author", "writes", "paper"].edge_index = writes
     data["paper", "by", "author"].edge_index = writes.flip(0)
     gnn = to_hetero(GraphSAGE(2, 8, 2), data.metadata())
-    geometry, full = GeometryPreservingLoss(data, node_type="paper"), gnn(data.x_dict, data.edge_index_dict)
-    options = {"batch_size": 3, "num_neighbors": [-1, -1], "input_nodes": ("paper", torch.arange(9))}
+    geometry, full = (
+        GeometryPreservingLoss(data, node_type="paper"),
+        gnn(data.x_dict, data.edge_index_dict),
+    )
+    options = {
+        "batch_size": 3,
+        "num_neighbors": [-1, -1],
+        "input_nodes": ("paper", torch.arange(9)),
+    }
     twin = GeometryPreservingLoss(papers)
     assert_close(geometry(full["paper"]), twin(full["paper"]))
     for batch in GeodesicLoader(data, geometry.geodesics, **options):
@@ -172,7 +185,9 @@ def test_a_table_of_another_graph_is_refused():
     for other in (plane(seed=1), plane(201)):
         with pytest.raises(ValueError, match="another graph"):
             GeodesicLoader(other, Geodesics(data), batch_size=4)
-    assert len(GeodesicLoader(plane(seed=1), Geodesics(data), batch_size=4, check_graph=False)) == 50
+    assert (
+        len(GeodesicLoader(plane(seed=1), Geodesics(data), batch_size=4, check_graph=False)) == 50
+    )
     train = torch.rand(200) < 0.8
     for same in (data, data.edge_subgraph(train[data.edge_index].all(0)), Data(x=data.x)):
         assert len(GeodesicLoader(same, Geodesics(data, node_mask=train), batch_size=4)) == 50
@@ -186,7 +201,7 @@ def test_a_table_of_another_graph_is_refused():
         ({"input_nodes": [10]}, "out of range"),
         ({"input_nodes": torch.ones(10, 3, dtype=torch.bool)}, "one column"),
         ({"input_nodes": torch.zeros(10, dtype=torch.bool)}, "no node"),
-        ({"companion_share": 0}, "companion_share"),
+        ({"companion_share": 2}, "companion_share"),
     ],
 )
 def test_bad_options(options, message):

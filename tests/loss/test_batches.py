@@ -15,15 +15,22 @@ from pyg_ggae.transforms import AddGeodesics
 def test_all_nodes_in_any_order_equal_the_full_graph(estimator, seed, device):
     data = messy_graph(seed)
     geometry = GeometryPreservingLoss(data, estimator=estimator)
-    z, order = torch.randn(data.num_nodes, 3, device=device).double(), torch.randperm(data.num_nodes)
-    assert_close(both(lambda z: geometry(z[order], order), z), both(geometry, z), atol=1e-6, rtol=1e-5)
+    z, order = (
+        torch.randn(data.num_nodes, 3, device=device).double(),
+        torch.randperm(data.num_nodes),
+    )
+    assert_close(
+        both(lambda z: geometry(z[order], order), z), both(geometry, z), atol=1e-6, rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("width", [2, 40])
 def test_small_graphs_equal_their_union(estimator, width, device):
     graphs = [plane(size, seed=size) for size in (30, 5, 12)]
-    graphs.insert(1, Data(x=torch.rand(1, 2), edge_index=path(1).edge_index, edge_length=torch.ones(0)))
+    graphs.insert(
+        1, Data(x=torch.rand(1, 2), edge_index=path(1).edge_index, edge_length=torch.ones(0))
+    )
     dataset = InMemoryDataset()
     dataset.data, dataset.slices = dataset.collate([AddGeodesics()(data) for data in graphs])
     batch = next(iter(DataLoader(dataset, batch_size=4))).to(device)

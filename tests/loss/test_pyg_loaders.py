@@ -65,7 +65,9 @@ def test_hetero_neighbor_loader(start):
     papers, data = plane(500), HeteroData()
     data["paper"].x, data["author"].x = papers.x, torch.rand(100, 2)
     data["paper", "cites", "paper"].edge_index = papers.edge_index
-    data["paper", "by", "author"].edge_index = torch.stack([torch.arange(500), torch.arange(500) // 5])
+    data["paper", "by", "author"].edge_index = torch.stack(
+        [torch.arange(500), torch.arange(500) // 5]
+    )
     batch = next(iter(L.NeighborLoader(data, [-1, 3], input_nodes=start, batch_size=20)))
     expected = with_first_hop(papers, torch.arange(20)) if start == "paper" else torch.arange(100)
     geometry = GeometryPreservingLoss(data, node_type="paper")
@@ -73,7 +75,9 @@ def test_hetero_neighbor_loader(start):
 
 
 SUBGRAPH_LOADERS = {
-    "cluster": lambda d: L.ClusterLoader(L.ClusterData(d, 8, log=False), batch_size=2, shuffle=True),
+    "cluster": lambda d: L.ClusterLoader(
+        L.ClusterData(d, 8, log=False), batch_size=2, shuffle=True
+    ),
     "saint-node": lambda d: L.GraphSAINTNodeSampler(d, 100, log=False),
     "saint-edge": lambda d: L.GraphSAINTEdgeSampler(d, 60, log=False),
     "saint-walk": lambda d: L.GraphSAINTRandomWalkSampler(d, 30, 3, log=False),

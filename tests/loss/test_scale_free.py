@@ -52,7 +52,9 @@ def test_local_terms_equal_their_dense_formulas(estimator, width, bandwidth, dev
             return 1 - (c * d * distance).sum() ** 2 / ((c * distance**2).sum() * (c * d**2).sum())
         metrics = torch.einsum("ij,ija,ijb->iab", c, step, step)
         rank = (c > 0).sum(1).clamp(max=width).double().mean()
-        return 1 - torch.einsum("iaa->i", metrics).mean() ** 2 / (rank * metrics.square().sum() / 60)
+        return 1 - torch.einsum("iaa->i", metrics).mean() ** 2 / (
+            rank * metrics.square().sum() / 60
+        )
 
     geometry = GeometryPreservingLoss(
         data, estimator=estimator, bandwidth=bandwidth, global_weight=0

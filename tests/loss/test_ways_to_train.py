@@ -9,10 +9,12 @@ from support import ESTIMATORS, messy_graph, plane
 from support import value_and_gradient as both
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.data import Batch
 
 from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, embed
-from pyg_ggae.loss import chunked, differences
+from pyg_ggae.graph.induced import induced_rows
+from pyg_ggae.loss import block, chunked, differences
 from pyg_ggae.transforms import AddGeodesics
 
 CALLS = ["full", "ids", "loader", "graphs"]
@@ -38,11 +40,34 @@ def test_a_step_reads_no_value_and_stays_on_the_device(call, estimator, monkeypa
     """Meta tensors have no values, so any trip to the host raises. A GPU's code path runs here."""
     for name in ("distances", "traces", "distances_backward", "traces_backward"):
         monkeypatch.setattr(differences, f"_{name}", getattr(chunked, name))
+    monkeypatch.setattr(block, "induce", induced_rows)
     geometry, batch, size = case(call, estimator)
     z = torch.empty(size, 3, device="meta", requires_grad=True)
     loss = geometry(z, None if batch is None else batch.to("meta"))
     loss.backward()
     assert (loss.device.type, loss.shape, z.grad.shape) == ("meta", (), z.shape)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("target", ["meta", "cuda"])
+def test_a_table_on_the_host_sends_only_the_batchs_rows(estimator, target):
+    if target == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+    class Copies(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            out = function(*args, **(kwargs or {}))
+            if function is torch.ops.aten._to_copy.default and out.device != args[0].device:
+                heights.update(out.shape[:1])
+            return out
+
+    for on_host, largest in ((True, 40), (False, 200)):
+        options = {"estimator": estimator, "global_weight": 1, "table_on_host": on_host}
+        geometry, heights = GeometryPreservingLoss(plane(), **options), set()
+        z = torch.randn(40, 3, device=target)
+        with Copies():
+            assert geometry(z, torch.arange(40)).device == z.device
+        assert max(heights) == largest
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -95,6 +120,12 @@ def test_compiles_to_one_graph(call, device):
         assert_close(both(compiled, z, batch), both(geometry, z, batch))
 
 
+def test_the_table_follows_z_inside_a_compiled_call():
+    torch.compiler.reset()
+    compiled = torch.compile(GeometryPreservingLoss(plane()), fullgraph=True, backend="eager")
+    assert compiled(torch.empty(200, 2, device="meta")).is_meta
+
+
 def test_compiled_loss_keeps_its_checks():
     torch.compiler.reset()
     geometry = GeometryPreservingLoss(plane(2000), k=2)
@@ -119,7 +150,9 @@ def test_copies_casts_and_state(estimator, device):
 
 def test_the_users_random_state_is_left_alone():
     def states():
-        return pickle.dumps((torch.get_rng_state().numpy(), np.random.get_state(), random.getstate()))  # noqa: NPY002
+        return pickle.dumps(
+            (torch.get_rng_state().numpy(), np.random.get_state(), random.getstate())
+        )  # noqa: NPY002
 
     data = plane()
     before = states()

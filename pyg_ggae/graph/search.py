@@ -1,0 +1,111 @@
+"""The bounded search from one node, compiled for the CPU."""
+
+from typing import Any
+
+import numpy as np
+
+from pyg_ggae._jit import inline, kernel
+
+
+def tie_offset(source: Any, node: Any, size: Any) -> Any:
+    """Where the search from ``source`` enters a run of ``size`` equally long edges of ``node``.
+
+    It takes integers or int64 tensors, so that every device breaks ties alike.
+    """
+    mixed = (source * 0x2545F491 + node * 0x1B873593) & 0x7FFFFFFF
+    mixed = ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0x7FFFFFFF
+    mixed = ((mixed ^ (mixed >> 13)) * 0x297A2D39) & 0x7FFFFFFF
+    return (mixed * size) >> 31
+
+
+_tie_offset = inline(tie_offset)
+
+
+@kernel
+def search(
+    ptr: np.ndarray,
+    neighbor: np.ndarray,
+    length: np.ndarray,
+    node: np.ndarray,
+    sources: np.ndarray,
+    k: int,
+    limit: float,
+    best: np.ndarray,
+    index: np.ndarray,
+    distance: np.ndarray,
+) -> int:
+    """Dijkstra's search for the ``k`` nearest below ``limit``. Returns the longest row's length.
+
+    A sorted list of the k + 1 best candidates replaces the heap. Once it is full, its last entry
+    bounds the search, and since rows are sorted, a node reads at most k + 2 of its edges however
+    many it has. ``best`` is scratch space, infinite before and after. An empty ``index`` only counts.
+    """
+    # Unsigned indices spare numba its check for negative ones.
+    one, full = np.uint64(1), np.uint64(k + 1)
+    found, key = np.empty(k + 1, np.uint32), np.empty(k + 1, np.float64)
+    longest = 0
+    for source in sources:
+        found[0], key[0], best[source] = source, 0.0, 0.0
+        size, settled, bound = one, np.uint64(0), limit
+        while settled < size:
+            u, reached = found[settled], key[settled]
+            settled += one
+            start, last = np.uint64(ptr[u]), np.uint64(ptr[u + one])
+            while start < last:
+                offer = reached + length[start]
+                if offer >= bound:
+                    break
+                stop, e = start + one, start
+                if stop < last and length[stop] == length[start]:
+                    stop = _end_of_run(length, start, last)
+                    e += np.uint64(
+                        _tie_offset(np.int64(source), np.int64(u), np.int64(stop - start))
+                    )
+                left = stop - start
+                while True:
+                    v = np.uint32(neighbor[e])
+                    if offer < best[v]:
+                        at = size
+                        if best[v] < np.inf:
+                            at -= one
+                            while found[at] != v:
+                                at -= one
+                        elif size == full:
+                            at -= one
+                            best[found[at]] = np.inf
+                        else:
+                            size += one
+                        while key[at - one] > offer:
+                            found[at], key[at] = found[at - one], key[at - one]
+                            at -= one
+                        found[at], key[at], best[v] = v, offer, offer
+                        if size == full:
+                            bound = key[size - one]
+                    left -= one
+                    if not left or offer >= bound:
+                        break
+                    e = e + one if e + one < stop else start
+                start = stop
+
+        count, owner = np.int64(size) - 1, node[source]
+        for j in range(count + 1):
+            best[found[j]] = np.inf
+        for j in range(index.shape[1]):
+            index[owner, j] = node[found[j + 1]] if j < count else owner
+            distance[owner, j] = key[j + 1] if j < count else np.inf
+        longest = max(longest, count)
+    return longest
+
+
+@inline
+def _end_of_run(length: np.ndarray, start: np.uint64, last: np.uint64) -> np.uint64:
+    low, high = np.int64(start), np.int64(last) - 1
+    if length[high] == length[start]:
+        return last
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if length[middle] == length[start]:
+            low = middle
+        else:
+            high = middle
+    return np.uint64(high)

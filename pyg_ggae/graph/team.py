@@ -1,0 +1,77 @@
+"""Who does the searches: one process alone, or all ranks of ``torch.distributed`` together."""
+
+import os
+import socket
+import tempfile
+from typing import Any
+
+import numpy as np
+import torch
+from torch import distributed
+
+_WORDS_AT_ONCE = 2**24
+
+
+class Team:
+    """One process. Searches fill ``zeros`` with their ``share`` of the work, then ``merge`` it."""
+
+    def share(self, total: int) -> slice:
+        return slice(0, total)
+
+    def zeros(self, shape: tuple[int, int], dtype: type) -> np.ndarray:
+        return np.zeros(shape, dtype)
+
+    def merge(self, array: np.ndarray) -> None:
+        """Makes every member's part of ``array`` visible to all."""
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]
+
+
+ALONE = Team()
+
+
+class Ranks(Team):
+    """All ranks. An array is a temporary file, mapped into memory by all the ranks on a host."""
+
+    def __init__(self) -> None:
+        if not distributed.is_initialized():
+            raise RuntimeError(
+                "distributed=True needs a process group. Start the script with torchrun, and call "
+                "torch.distributed.init_process_group first."
+            )
+        self._rank, self._size = distributed.get_rank(), distributed.get_world_size()
+        self._all = distributed.new_group(backend="gloo")  # the arrays are in host memory
+        hosts = self.gather((socket.gethostname(), os.environ.get("GROUP_RANK")))
+        self._leader = hosts.index(hosts[self._rank])
+        leaders = sorted({hosts.index(host) for host in hosts})
+        self._leaders = distributed.new_group(leaders, backend="gloo")
+
+    def share(self, total: int) -> slice:
+        return slice(total * self._rank // self._size, total * (self._rank + 1) // self._size)
+
+    def zeros(self, shape: tuple[int, int], dtype: type) -> np.ndarray:
+        if 0 in shape:
+            return np.zeros(shape, dtype)
+        # The file loses its name once all have mapped it, so nothing is left behind.
+        with tempfile.NamedTemporaryFile(prefix="pyg_ggae-") as file:
+            if self._rank == self._leader:
+                file.truncate(shape[0] * shape[1] * np.dtype(dtype).itemsize)
+            array: np.ndarray = np.memmap(
+                self.gather(file.name)[self._leader], dtype, "r+", 0, shape
+            )
+            distributed.barrier(self._all)
+        return np.asarray(array)
+
+    def merge(self, array: np.ndarray) -> None:
+        distributed.barrier(self._all)
+        if self._rank == self._leader and distributed.get_world_size(self._leaders) > 1:
+            # Each word was written on one host and is zero on the others.
+            for words in torch.from_numpy(array.ravel().view(np.int32)).split(_WORDS_AT_ONCE):
+                distributed.all_reduce(words, group=self._leaders)
+        distributed.barrier(self._all)
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [None] * self._size
+        distributed.all_gather_object(values, value, self._all)
+        return values
