@@ -46,7 +46,9 @@ def test_duplicates_and_few_points():
 )
 def test_affinities(method, expected):
     data = AffinityToLength(method)(path(4).update({"edge_weight": torch.tensor([0.25, 0, 1])}))
-    assert data.edge_length.tolist() == pytest.approx([expected, math.inf, method == "inverse"])
+    assert data.edge_length.tolist() == pytest.approx(
+        [expected, math.inf, float(method == "inverse")]
+    )
 
 
 @pytest.mark.parametrize(

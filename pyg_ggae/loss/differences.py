@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pyg_ggae.loss import chunked, fused
 from pyg_ggae._operators import operator
+from pyg_ggae.loss import chunked, fused
 
 
 def pair_distances(z: Tensor, index: Tensor) -> Tensor:

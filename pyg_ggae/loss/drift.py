@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from pyg_ggae.loss.guard import has_values
+
 _MEMORY = 0.95
 
 
@@ -18,7 +20,8 @@ class ScaleHolder:
         self._running = torch.tensor(torch.nan, device="cpu")
 
     def hold(self, loss: Tensor, scale: Tensor, needed: Tensor | bool) -> Tensor:
-        if needed is False or not loss.requires_grad or loss.is_meta:
+        real = torch.compiler.is_compiling() or has_values(loss)  # or it would spoil the memory
+        if needed is False or not loss.requires_grad or not real:
             return loss
         usable = (scale > 0) & scale.isfinite() & needed
         level = torch.where(usable, scale, 1.0).log()

@@ -21,6 +21,7 @@ class LocalKernel(NamedTuple):
     ratio: Tensor  # [b, k] δ_ij / √h_i
     moment: Tensor  # [b] Σ_j K_ij δ_ij² / h_i over the pairs in the batch
     full_moment: Tensor  # [b] the same over the whole row, floored
+    trust: Tensor  # [b] 1, or less by as much as the floor raised it
     unit: Tensor  # the least √h_i, a length
     shrink: Tensor  # [b] unit / √h_i
 
@@ -43,15 +44,16 @@ def local_kernel(block: Block, bandwidth: float | None, dtype: torch.dtype) -> L
     ratio = (block.distance / width[:, None]).clamp_(max=math.sqrt(_CUTOFF + 1))
     squared = ratio.square()
     weight = gaussian(squared)
-    moment = full_moment = (weight * squared).sum(1)
+    moment = unfloored = (weight * squared).sum(1)
     if block.n_id is not None:
         weight = weight * block.present
         moment = (weight * squared).sum(1)
     if bandwidth is not None:  # a moment's size now depends on h, so the floor follows the median
-        floor = 0.1 * full_moment.masked_fill(full_moment == 0, torch.nan).nanmedian()
-        full_moment = full_moment.maximum(floor.nan_to_num(1.0))
+        floor = 0.1 * unfloored.masked_fill(unfloored == 0, torch.nan).nanmedian()
+        full_moment = unfloored.maximum(floor.nan_to_num(1.0))
     else:
-        full_moment = full_moment.clamp(min=_LEAST_MOMENT)
+        full_moment = unfloored.clamp(min=_LEAST_MOMENT)
     # A row without pairs has no length of its own, so it must not set the unit.
     unit = torch.where(moment > 0, width, width.max()).min()
-    return LocalKernel(weight, ratio, moment, full_moment, unit, (unit / width).clamp(1e-30, 1))
+    shrink = (unit / width).clamp(1e-30, 1)
+    return LocalKernel(weight, ratio, moment, full_moment, unfloored / full_moment, unit, shrink)

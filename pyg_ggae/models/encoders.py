@@ -20,7 +20,8 @@ class FeatureEncoder(nn.Module):
         layers: list[nn.Module] = []
         for inputs in (num_features, width, width):
             layers += [nn.Linear(inputs, width, dtype=torch.float32), nn.GELU()]
-        self.layers = nn.Sequential(*layers, nn.Linear(width, dim, dtype=torch.float32))
+        # The loss ignores shifts, so a last bias would only wander with rounding errors.
+        self.layers = nn.Sequential(*layers, nn.Linear(width, dim, False, dtype=torch.float32))
 
     def standardize_to(self, x: Tensor) -> None:
         """Takes the mean and the spread of each feature from ``x``."""

@@ -69,7 +69,7 @@ def tables():
 
 def example():
     finish, distributed.destroy_process_group = distributed.destroy_process_group, lambda: None
-    sys.argv[1:] = ["--steps", "700"]
+    del sys.argv[1:]
     names = runpy.run_path(str(TESTS.parent / "examples" / "distributed.py"))
     weights = torch.nn.utils.parameters_to_vector(names["mlp"].parameters()).detach()
     anchors = torch.cat([batch.input_id for batch in names["loader"]])

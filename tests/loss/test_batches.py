@@ -36,7 +36,7 @@ def test_small_graphs_equal_their_union(estimator, width, device):
     batch = next(iter(DataLoader(dataset, batch_size=4))).to(device)
     options = {"estimator": estimator, "bandwidth": None if estimator in ESTIMATORS[:2] else 0.1}
     union = GeometryPreservingLoss(Batch.from_data_list(graphs), **options)
-    z = torch.randn(48, width, device=device).double()
+    z = torch.randn(48, width, device=device).double() / width**0.5
     expected = both(union, z)
     assert_close(both(GeometryPreservingLoss(**options), z, batch), expected, rtol=1e-5, atol=1e-5)
 

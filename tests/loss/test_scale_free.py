@@ -119,10 +119,13 @@ def test_constant_z_scores_worst(estimator, constant, data, device):
 
 
 @scale_free
-@pytest.mark.parametrize("jitter", [0, 1e-6])
-def test_duplicates_do_not_saturate_the_local_term(estimator, jitter):
+@pytest.mark.parametrize("jitter", [0, 1e-6, 1e-4])
+@pytest.mark.parametrize("copies", [14, 42])
+def test_duplicates_do_not_saturate_the_local_term(estimator, jitter, copies):
     points = torch.rand(150, 2).double()
-    points = torch.cat([points, points[:3].repeat(14, 1) + jitter * torch.randn(42, 2)])
+    points = torch.cat(
+        [points, points[: 42 // copies].repeat(copies, 1) + jitter * torch.randn(42, 2)]
+    )
     geometry = GeometryPreservingLoss(complete(points), estimator=estimator, global_weight=0)
     assert geometry(points + 1e-3 * torch.randn(192, 2)) < 0.25
     assert geometry(torch.randn(192, 2)) > 0.4

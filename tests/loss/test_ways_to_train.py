@@ -152,7 +152,7 @@ def test_the_users_random_state_is_left_alone():
     def states():
         return pickle.dumps(
             (torch.get_rng_state().numpy(), np.random.get_state(), random.getstate())
-        )  # noqa: NPY002
+        )
 
     data = plane()
     before = states()
