@@ -73,7 +73,7 @@ def _longest_row(
 def _search_from(
     graph: Graph, sources: np.ndarray, k: int, limit: float, index: np.ndarray, distance: np.ndarray
 ) -> int:
-    """Searches on all threads, and returns the longest row. Counting stops at the first full one."""
+    """Searches on all threads, and returns the longest row. Counting stops at a full one."""
     scratch, longest = threading.local(), [0]
     arrays = graph.ptr, graph.neighbor, graph.length, graph.node
 

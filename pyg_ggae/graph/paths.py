@@ -10,7 +10,7 @@ from pyg_ggae.graph.team import ALONE, Team
 def distances(
     graph: Graph, sources: list[np.ndarray], label: str | None = None, team: Team = ALONE
 ) -> np.ndarray:
-    """Float32 rows: the r-th has each place's distance to the nearest of the places ``sources[r]``."""
+    """Row r has each place's distance to the nearest of the places ``sources[r]``, in float32."""
     out = team.zeros((len(sources), graph.num_nodes), np.float32)
     own = range(len(sources))[team.share(len(sources))]
     search = _spread if (graph.length == graph.length[:1]).all() else _dijkstra

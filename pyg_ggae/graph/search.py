@@ -38,7 +38,8 @@ def search(
 
     A sorted list of the k + 1 best candidates replaces the heap. Once it is full, its last entry
     bounds the search, and since rows are sorted, a node reads at most k + 2 of its edges however
-    many it has. ``best`` is scratch space, infinite before and after. An empty ``index`` only counts.
+    many it has. ``best`` is scratch space, infinite before and after. An empty ``index`` only
+    counts.
     """
     # Unsigned indices spare numba its check for negative ones.
     one, full = np.uint64(1), np.uint64(k + 1)
@@ -87,7 +88,7 @@ def search(
                     e = e + one if e + one < stop else start
                 start = stop
 
-        count, owner = np.int64(size) - 1, node[source]
+        count, owner = int(np.int64(size)) - 1, node[source]
         for j in range(count + 1):
             best[found[j]] = np.inf
         for j in range(index.shape[1]):

@@ -28,7 +28,8 @@ def build_table(
 
     table = graph if isinstance(graph, Geodesics) else None
     if exact and bandwidth is None:
-        near = table or Geodesics(graph, **dict(options, k=32, radius=None))
+        bounded: dict[str, Any] = {**options, "k": 32, "radius": None}
+        near = table or Geodesics(graph, **bounded)
         bandwidth = float(near.spacing[_rows_with_lengths(near, None)].median()) ** 2
     if table is None:
         if exact and bandwidth:

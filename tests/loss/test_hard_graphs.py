@@ -48,7 +48,8 @@ def assert_learns(data, width, estimator="normalized"):
         geometry(z).backward()
         assert z.grad.isfinite().all()
         optimizer.step()
-    assert metrics.recall(z, data, num_sources=200) > before + 0.1
+        optimizer.param_groups[0]["lr"] *= 0.95
+    assert metrics.recall(z, data, num_sources=200) > before + 0.15
 
 
 @pytest.mark.parametrize("estimator", ["normalized", "stress"])

@@ -150,9 +150,8 @@ def test_copies_casts_and_state(estimator, device):
 
 def test_the_users_random_state_is_left_alone():
     def states():
-        return pickle.dumps(
-            (torch.get_rng_state().numpy(), np.random.get_state(), random.getstate())
-        )
+        legacy = np.random.get_state()  # noqa: NPY002
+        return pickle.dumps((torch.get_rng_state().numpy(), legacy, random.getstate()))
 
     data = plane()
     before = states()
