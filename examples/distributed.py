@@ -54,8 +54,8 @@ for batch in islice(batches(), args.steps):
     schedule.step()
 
 if distributed.get_rank() == 0:
-    unseen = SwissRoll(1000, seed=1)[0]
+    unseen = SwissRoll(1000, split="test")
     z = mlp.cpu()((unseen.x - mean) / spread)
-    for name, value in metrics.evaluate(z, torch.cdist(unseen.chart, unseen.chart)).items():
+    for name, value in metrics.evaluate(z, unseen.distances()).items():
         print(f"{name}: {value:.6g}")
 distributed.destroy_process_group()

@@ -2,7 +2,6 @@
 
 import argparse
 
-import torch
 from matplotlib import pyplot
 
 from pyg_ggae import embed, metrics
@@ -16,9 +15,8 @@ args = parser.parse_args()
 data = SwissRoll(10_000)[0]
 result = embed(data, dim=2, steps=args.steps)
 
-unseen = SwissRoll(1000, seed=1)[0]
-truth = torch.cdist(unseen.chart.double(), unseen.chart.double())
-for name, value in metrics.evaluate(result.transform(unseen.x), truth).items():
+unseen = SwissRoll(1000, split="test")
+for name, value in metrics.evaluate(result.transform(unseen.x), unseen.distances()).items():
     print(f"{name:>9}: {value:.6g}")
 
 figure = pyplot.figure(figsize=(9, 4), layout="constrained")

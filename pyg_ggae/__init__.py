@@ -1,6 +1,6 @@
 """Geometry-preserving embeddings for PyTorch Geometric."""
 
-from pyg_ggae import datasets, metrics, plot, transforms
+from pyg_ggae import datasets, metrics, models, plot, transforms
 from pyg_ggae.embedding.embed import embed
 from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.graph.geodesics import Geodesics
@@ -17,6 +17,7 @@ __all__ = [
     "datasets",
     "embed",
     "metrics",
+    "models",
     "plot",
     "transforms",
 ]

@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_ggae._extras import needs
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["embedding"]
+__all__ = ["embedding", "spectrum"]
 
 _EDGES_PER_PATH = 5000  # few long paths draw far faster than one per edge
 
@@ -22,11 +24,9 @@ def embedding(
     ``color`` holds one number per node: up to ten whole numbers are shown as classes, anything
     else on a continuous scale. Save the picture with ``ax.figure.savefig(path)``.
     """
-    try:
+    with needs("plot"):
         from matplotlib import pyplot
         from matplotlib.collections import LineCollection
-    except ImportError as error:
-        raise ImportError("Plots need the 'plot' extra: pip install matplotlib.") from error
 
     points = np.zeros((len(z), 2))
     points[:, : z.shape[1]] = _array(z)[:, :2]
@@ -53,6 +53,27 @@ def embedding(
     size = float(np.clip(30_000 / len(z), 0.2, 30))
     ax.scatter(points[:, 0], points[:, 1], s=size, linewidths=0, rasterized=True, **style)
     ax.set_aspect("equal", adjustable="datalim")
+    return ax
+
+
+def spectrum(values: Any, *, count: int = 10, ax: "Axes | None" = None) -> "Axes":
+    """Draws the ``count`` largest eigenvalues, whose elbow suggests the dimension.
+
+    A dashed line marks the size of the most negative one: axes below it are no more than the
+    graph's failure to be Euclidean.
+    """
+    with needs("plot"):
+        from matplotlib import pyplot
+
+    values = np.sort(_array(values))[::-1]
+    if ax is None:
+        _, ax = pyplot.subplots(figsize=(5, 3.5), layout="constrained")
+    dimensions = np.arange(1, len(values[:count]) + 1)
+    ax.plot(dimensions, values[:count], "o-")
+    if values[-1] < -1e-6 * values[0]:
+        ax.axhline(-values[-1], color="0.5", linestyle="--", label="most negative, mirrored")
+        ax.legend()
+    ax.set(xlabel="dimension", ylabel="eigenvalue", xticks=dimensions)
     return ax
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.transforms import BaseTransform
@@ -15,12 +14,10 @@ from pyg_ggae import _checks
 from pyg_ggae.graph.attached import attributes
 from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.geodesics import check_bounds
-from pyg_ggae.graph.nearest import MAX_PAIRS
+from pyg_ggae.graph.points import as_points, close_pairs, nearest_pairs, pair_lengths
 from pyg_ggae.graph.read import MATRICES, connectivity, read_edges
 
 __all__ = ["AddGeodesics", "AffinityToLength", "KNNGraph", "RadiusGraph"]
-
-_TREE_DIMENSIONS = 16  # beyond this a k-d tree is slower than comparing all points
 
 
 class _Transform(BaseTransform):
@@ -67,19 +64,7 @@ class KNNGraph(_Transform):
 
     def forward(self, data: Data) -> Data:
         points = _points(data, self.attr)
-        size, k = len(points), min(self.k, len(points) - 1)
-        if points.size(1) <= _TREE_DIMENSIONS:
-            tree = KDTree(points.numpy())
-            found = tree.query(tree.data, k + 1, workers=torch.get_num_threads())[1]
-            near = torch.from_numpy(found)
-        else:
-            blocks = points.split(max(1, 2**24 // size))
-            near = torch.cat([torch.cdist(b, points).topk(k + 1, largest=False)[1] for b in blocks])
-        # Among duplicates a point need not come first in its own list, or appear in it at all.
-        own = torch.arange(size)[:, None].expand_as(near)
-        keep = near != own
-        keep &= keep.cumsum(1) <= k
-        return _connect(data, points, torch.stack([own[keep], near[keep]]))
+        return _connect(data, points, nearest_pairs(points, self.k))
 
 
 class RadiusGraph(_Transform):
@@ -93,28 +78,14 @@ class RadiusGraph(_Transform):
 
     def forward(self, data: Data) -> Data:
         points = _points(data, self.attr)
-        tree = KDTree(points.numpy())
-        probes = tree.data[:: -(-tree.n // 100)]
-        degree = tree.query_ball_point(probes, self.radius, return_length=True).mean()
-        if degree * tree.n > MAX_PAIRS / 4:
-            raise ValueError(
-                f"radius={self.radius:g} would give about {degree * tree.n:,.0f} edges, over the "
-                f"limit of {MAX_PAIRS // 4:,}. Lower it, or use KNNGraph."
-            )
-        pairs = tree.query_pairs(self.radius, output_type="ndarray")
-        return _connect(data, points, torch.from_numpy(pairs.astype(np.int64)).t())
+        return _connect(data, points, close_pairs(points, self.radius))
 
 
 def _points(data: Data, attr: str | None) -> Tensor:
     name = attr or ("pos" if "pos" in data else "x")
     if name not in data or len(data[name]) < 2:
         raise ValueError(f"A graph needs two or more points in data.{name}. Set it, or attr=.")
-    points = torch.as_tensor(data[name]).detach().cpu().double()
-    points = points.reshape(len(points), -1)
-    if not points.isfinite().all():
-        row = int((~points.isfinite()).any(1).nonzero()[0])
-        raise ValueError(f"Point {row} of data.{name} is NaN or infinite. Drop it or fill it in.")
-    return points - points[0]
+    return as_points(data[name], f"data.{name}")
 
 
 def _connect(data: Data, points: Tensor, index: Tensor) -> Data:
@@ -122,9 +93,7 @@ def _connect(data: Data, points: Tensor, index: Tensor) -> Data:
     for key in {*data.edge_attrs(), *MATRICES}:
         del data[key]
     index = to_undirected(index, num_nodes=len(points))
-    blocks = index.split(max(1, 2**22 // points.size(1)), dim=1)
-    length = torch.cat([(points[a] - points[b]).norm(dim=1) for a, b in blocks])
-    data.edge_index, data.edge_length = index.to(device), length.to(device, torch.float32)
+    data.edge_index, data.edge_length = index.to(device), pair_lengths(points, index).to(device)
     return data
 
 

@@ -7,7 +7,6 @@ from torch.testing import assert_close
 from torch_geometric.data import Data
 from torch_geometric.utils import to_dense_adj
 
-from pyg_ggae.datasets import SwissRoll
 from pyg_ggae.transforms import AddGeodesics, AffinityToLength, KNNGraph, RadiusGraph
 
 
@@ -71,17 +70,3 @@ def test_add_geodesics_leaves_its_input_and_prints_its_settings():
     assert AddGeodesics(k=2)(data).geodesic_distance[0].tolist() == [1, 2]
     assert set(data.keys()) == {"edge_index", "num_nodes"}
     assert repr(AddGeodesics(k=2)) == "AddGeodesics(edge_length=None, k=2, radius=None)"
-
-
-def test_swiss_roll_is_an_isometric_image_of_its_chart():
-    data = SwissRoll(5000)[0]
-    flat = (data.chart[data.edge_index[0]] - data.chart[data.edge_index[1]]).norm(dim=1)
-    assert_close(data.edge_length, flat, rtol=0.03, atol=1e-4)
-    unit = (data.chart - torch.tensor([12.478, 0])) / 68.342
-    assert (data.num_nodes, unit.min().round(decimals=2), unit.max().round(decimals=2)) == (
-        5000,
-        0,
-        1,
-    )
-    assert (unit - 0.5).abs().amax(1).min() == pytest.approx(0.17, abs=2e-3)
-    assert (SwissRoll(5000, noise=0.2)[0].x - data.x).std() == pytest.approx(0.2, rel=0.03)

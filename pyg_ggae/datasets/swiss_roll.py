@@ -1,18 +1,18 @@
 """The Swiss roll with a hole."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
-from torch_geometric.data import Data, InMemoryDataset
+from torch import Tensor
+from torch_geometric.data import Data
 
 from pyg_ggae import _checks
+from pyg_ggae.datasets.base import GeometryDataset, Transform, split_number
 from pyg_ggae.transforms import KNNGraph
 
 _ANGLES = np.array([1.5 * np.pi, 4 * np.pi])
 
 
-class SwissRoll(InMemoryDataset):
+class SwissRoll(GeometryDataset):
     """One graph on points of a rolled-up square with a square hole, as in Lim et al. (2024).
 
     It is generated, not downloaded. ``x`` holds the points in space, ``chart`` their true flat
@@ -21,10 +21,11 @@ class SwissRoll(InMemoryDataset):
 
     Args:
         num_nodes: The number of points, drawn uniformly by area.
+        split: ``"train"``, ``"val"`` or ``"test"``. Each is a draw of its own.
         noise: The standard deviation of Gaussian noise added to ``x`` before the graph is built.
         hole: Whether to leave out the middle third of both coordinates.
         k: The number of neighbours that each point chooses.
-        seed: Another seed gives other points, for validation or testing.
+        seed: Another seed gives other points.
         transform: Applied on each access, as in any PyG data set.
     """
 
@@ -32,15 +33,24 @@ class SwissRoll(InMemoryDataset):
         self,
         num_nodes: int = 10_000,
         *,
+        split: str = "train",
         noise: float = 0.0,
         hole: bool = True,
         k: int = 10,
         seed: int = 0,
-        transform: Callable[[Data], Data] | None = None,
+        transform: Transform = None,
     ) -> None:
         super().__init__(None, transform)
+        x, chart = self.points(num_nodes, split=split, noise=noise, hole=hole, seed=seed)
+        self._hold(KNNGraph(k)(Data(x=x, chart=chart)))
+
+    @staticmethod
+    def points(
+        num_nodes: int, *, split: str = "train", noise: float = 0, hole: bool = True, seed: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """``x`` and ``chart`` alone, without the graph."""
         num_nodes = _checks.count("num_nodes", num_nodes, 2)
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng([seed, split_number(split)])
         unit = random.random((2 * num_nodes + 100, 2))
         if hole:
             unit = unit[(np.abs(unit - 0.5) >= 0.17).any(1)]
@@ -52,8 +62,7 @@ class SwissRoll(InMemoryDataset):
             angle -= (_arc_length(angle) - chart[:, 0]) / np.hypot(1, angle)
         x = np.stack([angle * np.cos(angle), angle * np.sin(angle), chart[:, 1]], axis=1)
         x += random.normal(0, _checks.positive("noise", noise, or_zero=True), x.shape)
-        data = Data(x=torch.from_numpy(x).float(), chart=torch.from_numpy(chart).float())
-        self.data, self.slices = self.collate([KNNGraph(k)(data)])
+        return torch.from_numpy(x).float(), torch.from_numpy(chart).float()
 
 
 def _arc_length(angle: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from pyg_ggae import _archive, _checks
 from pyg_ggae.embedding.layout import Layout
 from pyg_ggae.embedding.result import Embedding, as_features
 from pyg_ggae.embedding.training import Training, encode, takes_edges
-from pyg_ggae.graph.clean import Graph, clean
+from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.read import EdgeLength, read_edges
 from pyg_ggae.loader.forms import with_edge_index
@@ -93,7 +93,8 @@ def embed(
 
     geometry = GeometryPreservingLoss(table, estimator="stress", global_weight=0)
     scale = 1.0 if encoder is None else geometry.scale(z)
-    return Embedding(scale * z, geometry.per_node(z), _edges_once(graph), encoder, scale)
+    edge_index = torch.from_numpy(graph.edges()[0])
+    return Embedding(scale * z, geometry.per_node(z), edge_index, encoder, scale)
 
 
 def _stock_encoder(x: Tensor, dim: int) -> nn.Module:
@@ -159,8 +160,3 @@ def _reseed(*keys: int) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed)
-
-
-def _edges_once(graph: Graph) -> Tensor:
-    ends = np.stack([np.repeat(graph.node, np.diff(graph.ptr)), graph.node[graph.neighbor]])
-    return torch.from_numpy(ends[:, ends[0] < ends[1]]).long()

@@ -11,22 +11,18 @@ from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 
 from pyg_ggae._archive import section
+from pyg_ggae.embedding.schedule import global_weight, rate_factor
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.loader.loader import GeodesicLoader
 from pyg_ggae.loss.module import GeometryPreservingLoss
 
 _ANCHORS, _COMPANIONS = 128, 7
-_PEAK_RATE, _WARM_UP = 5e-3, 0.3
-_GLOBAL_WEIGHT, _FADE = 30.0, (0.25, 0.55)
+_PEAK_RATE = 5e-3
 _ROWS_AT_ONCE = 8192
 
 
 class Training:
-    """Local stress, with a global term that first unfolds the map and then fades.
-
-    The weight never falls below 30 × the local term, because where the graph is noisy or does not
-    fit the dimension, the local term alone would fold the map again.
-    """
+    """Local stress, with a global term that first unfolds the map and then fades."""
 
     STEPS, SEGMENT = 2000, 250
 
@@ -63,8 +59,8 @@ class Training:
                 local = float(self.geometry.per_node(z.detach(), batch).mean())
                 if math.isnan(local):
                     raise RuntimeError(f"The encoder's output is NaN or infinite at step {step}.")
-            self.geometry.global_weight = max(_faded(step / total), _GLOBAL_WEIGHT * local)
-            self.optimizer.param_groups[0]["lr"] = _rate((step + 0.5) / total)
+            self.geometry.global_weight = global_weight(step / total, local)
+            self.optimizer.param_groups[0]["lr"] = _PEAK_RATE * rate_factor((step + 0.5) / total)
             self.optimizer.zero_grad()
             self.geometry(z, batch).backward()
             self.optimizer.step()
@@ -108,16 +104,3 @@ def encode(encoder: nn.Module, data: Data) -> Tensor:
 
 def _call(encoder: nn.Module, data: Data) -> Tensor:
     return encoder(data.x, data.edge_index) if takes_edges(encoder) else encoder(data.x)
-
-
-def _faded(progress: float) -> float:
-    """The global term's share of the loss falls linearly: a sudden change would upset Adam."""
-    left = min(1, max(0, (_FADE[1] - progress) / (_FADE[1] - _FADE[0])))
-    share = left * _GLOBAL_WEIGHT / (1 + _GLOBAL_WEIGHT)
-    return share / (1 - share)
-
-
-def _rate(progress: float) -> float:
-    if progress < _WARM_UP:
-        return _PEAK_RATE * (0.04 + 0.96 * progress / _WARM_UP)
-    return _PEAK_RATE * math.cos(math.pi / 2 * (progress - _WARM_UP) / (1 - _WARM_UP)) ** 2

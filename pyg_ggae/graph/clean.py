@@ -55,6 +55,12 @@ class Graph:
         """The number of the component at each place."""
         return np.repeat(np.arange(len(self.bounds) - 1, dtype=np.int32), self.sizes)
 
+    def edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each edge once, as ``[2, E]`` of the user's ids, and its length."""
+        ends = np.stack([np.repeat(self.node, np.diff(self.ptr)), self.node[self.neighbor]])
+        once = ends[0] < ends[1]
+        return ends[:, once].astype(np.int64), self.length[once]
+
     def require_edges(self) -> "Graph":
         if not len(self.neighbor):
             raise ValueError(

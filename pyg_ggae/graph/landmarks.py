@@ -30,7 +30,7 @@ class Landmarks:
         # Components of one size share their landmarks' offsets, and are solved as one stack.
         self._groups = []
         for size in np.unique(sizes[sizes > 1]):
-            alike, offsets = np.flatnonzero(sizes == size)[:, None], _draw(size, count)
+            alike, offsets = np.flatnonzero(sizes == size)[:, None], draw_landmarks(size, count)
             self.chosen[self.ptr[alike] + np.arange(len(offsets))] = bounds[alike] + offsets
             self._groups.append((bounds[alike], size, offsets))
         first, counts = self.ptr[:-1][counts > 0], counts[counts > 0]
@@ -44,18 +44,18 @@ class Landmarks:
             rows = self.distance[: len(offsets)]
             stack = max(1, _BLOCK // len(offsets) ** 2)
             for start in np.split(starts, range(stack, len(starts), stack)):
-                mean, projection = _classical_scaling(_squared(rows, start + offsets), width)
+                scaling = Scaling(_squared(rows, start + offsets), width)
                 step = max(1, _BLOCK // (len(offsets) * len(start)))
                 firsts = range(0, size, step)
                 for first in firsts[self._team.share(len(firsts))]:
                     places = start + np.arange(first, min(first + step, size))
-                    placed = (_squared(rows, places) - mean) @ projection
+                    placed = scaling.place(_squared(rows, places))
                     out[self._node[places], : placed.shape[-1]] = placed
         self._team.merge(out)
         return out
 
 
-def _draw(size: int, count: int) -> np.ndarray:
+def draw_landmarks(size: int, count: int) -> np.ndarray:
     """One offset from each of ``count`` equal stretches of the breadth-first order."""
     bounds = np.linspace(0, size, min(size, count) + 1).round().astype(np.int64)
     return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
@@ -66,13 +66,24 @@ def _squared(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.square(rows.take(places, axis=1), dtype=np.float64).transpose(1, 2, 0)
 
 
-def _classical_scaling(squared: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """``(q - mean) @ projection`` places a node whose squared distances to the landmarks are q."""
-    mean = squared.mean(1, keepdims=True)
-    gram = squared - mean
-    gram -= gram.mean(2, keepdims=True)
-    values, vectors = np.linalg.eigh(-0.5 * gram)
-    values, vectors = values[:, None, : -width - 1 : -1], vectors[:, :, : -width - 1 : -1]
-    # Axes at the level of float32's rounding would only magnify it.
-    real = values > 1e-6 * values[:, :, :1]
-    return mean, -0.5 * real * vectors / np.sqrt(np.where(real, values, 1))
+class Scaling:
+    """Classical scaling of ``[..., landmarks, landmarks]`` squared distances.
+
+    ``spectrum`` holds all eigenvalues, largest first. An axis without a positive one stays 0.
+    """
+
+    def __init__(self, squared: np.ndarray, width: int) -> None:
+        self._mean = squared.mean(-2, keepdims=True)
+        gram = squared - self._mean
+        gram -= gram.mean(-1, keepdims=True)
+        gram *= -0.5
+        values, vectors = np.linalg.eigh(gram)
+        self.spectrum = values[..., ::-1]
+        values, vectors = self.spectrum[..., None, :width], vectors[..., : -width - 1 : -1]
+        # Axes at the level of float32's rounding would only magnify it.
+        real = values > 1e-6 * values[..., :1]
+        self._projection = -0.5 * real * vectors / np.sqrt(np.where(real, values, 1))
+
+    def place(self, squared: np.ndarray) -> np.ndarray:
+        """Coordinates from ``[..., nodes, landmarks]`` squared distances."""
+        return (squared - self._mean) @ self._projection

@@ -11,6 +11,8 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import is_sparse
 
+from pyg_ggae.graph.points import as_points, pair_lengths
+
 EdgeLength = Tensor | np.ndarray | str | None
 EdgeType = tuple[str, str, str]
 
@@ -187,8 +189,7 @@ def _lengths(
     if name == "hops":
         return np.ones(index.size(1), np.float32)
     if name == "pos" and "pos" in nodes:
-        pos = torch.as_tensor(nodes.pos).detach().cpu().double().reshape(len(nodes.pos), -1)
-        return (pos[index[0].cpu()] - pos[index[1].cpu()]).norm(dim=1).numpy()
+        return pair_lengths(as_points(nodes.pos, "pos"), index.cpu()).numpy()
     if name not in store:
         raise ValueError(
             f"edge_length='{name}' names no attribute of the graph, which has "

@@ -1,5 +1,6 @@
-"""Models built on the geometry-preserving loss."""
+"""The geometry-preserving autoencoder, and a model of how its codes move."""
 
+from pyg_ggae.models.dynamics import LatentDynamics
 from pyg_ggae.models.ggae import GGAE
 
-__all__ = ["GGAE"]
+__all__ = ["GGAE", "LatentDynamics"]

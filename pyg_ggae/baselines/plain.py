@@ -1,0 +1,102 @@
+"""The plain and the variational autoencoder, and what all baselines share."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from pyg_ggae import _checks
+from pyg_ggae.graph.geodesics import as_ids, check_range
+from pyg_ggae.loss.rows import require_rows
+
+
+class AE(nn.Module):
+    """Minimises the squared error, averaged over points and features."""
+
+    def __init__(self, encoder: nn.Module, decoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.decoder = encoder, decoder
+
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.encode(*args, **kwargs)
+
+    def encode(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self.encoder(*args, **kwargs)
+
+    def decode(self, z: Tensor) -> Tensor:
+        return self.decoder(z)
+
+    def loss(self, z: Tensor, x: Tensor, batch: Any = None) -> Tensor:
+        """The training loss for the codes ``z`` of ``x``. Leave ``batch`` out for all nodes."""
+        return squared_error(self.decode(z), x).mean()
+
+
+class Regularized(AE):
+    """Adds ``weight`` × a penalty. Sweep the weight by decades, on validation data."""
+
+    def __init__(self, encoder: nn.Module, decoder: nn.Module, weight: float) -> None:
+        super().__init__(encoder, decoder)
+        self.weight = _checks.positive("weight", weight, or_zero=True)
+
+    def loss(self, z: Tensor, x: Tensor, batch: Any = None) -> Tensor:
+        return super().loss(z, x) + self.weight * self.penalty(z, x, batch)
+
+    def penalty(self, z: Tensor, x: Tensor, batch: Any = None) -> Tensor:
+        raise NotImplementedError
+
+
+class VAE(AE):
+    """Kingma and Welling (2013), with a Gaussian likelihood of learned variance.
+
+    The encoder emits 2n numbers: the mean and the log standard deviation. As in PyG's ``VGAE``,
+    ``encode`` samples in training mode, and ``loss`` scores the last call to it. ``weight``
+    multiplies the KL term.
+    """
+
+    def __init__(self, encoder: nn.Module, decoder: nn.Module, *, weight: float = 1.0) -> None:
+        super().__init__(encoder, decoder)
+        self.weight = _checks.positive("weight", weight, or_zero=True)
+        self.log_noise = nn.Parameter(torch.zeros(()))
+        self._divergence: Tensor | None = None
+
+    def encode(self, *args: Any, **kwargs: Any) -> Tensor:
+        both = self.encoder(*args, **kwargs)
+        if both.size(1) % 2:
+            raise ValueError(f"A VAE's encoder must emit 2n numbers, not {both.size(1)}.")
+        mean, log_spread = both.chunk(2, dim=1)
+        spread = log_spread.exp()
+        self._divergence = (mean.square() + spread.square() - 2 * log_spread - 1).sum(1).mean() / 2
+        return mean + spread * torch.randn_like(mean) if self.training else mean
+
+    def loss(self, z: Tensor, x: Tensor, batch: Any = None) -> Tensor:
+        if self._divergence is None:
+            raise RuntimeError("Call model.encode(x) before model.loss, for the KL term.")
+        error = super().loss(z, x) / (2 * (2 * self.log_noise).exp())
+        per_feature = error + self.log_noise + math.log(2 * math.pi) / 2
+        return x[0].numel() * per_feature + self.weight * self._divergence
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_divergence": None}  # autograd's graphs do not copy
+
+
+def squared_error(decoded: Tensor, x: Tensor) -> Tensor:
+    if decoded.shape != x.shape:
+        raise ValueError(
+            f"The decoder returned shape {list(decoded.shape)} for features of shape "
+            f"{list(x.shape)}. Give it the shape of x."
+        )
+    return (decoded - x).square()
+
+
+def node_ids(batch: Any, num_rows: int, num_nodes: int) -> Tensor:
+    """The ids, on the CPU, of the rows of a batch."""
+    if isinstance(batch, Data) and "n_id" not in batch:
+        raise ValueError("The batch has no n_id. Set data.n_id = torch.arange(data.num_nodes).")
+    if batch is None:
+        batch = torch.arange(num_nodes)
+    n_id = as_ids(batch.n_id if isinstance(batch, Data) else batch).cpu()
+    require_rows(num_rows, len(n_id), "the batch, or else the graph,")
+    check_range(n_id, num_nodes)
+    return n_id

@@ -1,0 +1,154 @@
+"""What all five estimators share: their input, their landmarks, and a connected graph."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import scipy.sparse
+import torch
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.metrics import pairwise_distances_argmin
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_ggae import _checks, plot
+from pyg_ggae.graph.clean import Graph, clean
+from pyg_ggae.graph.points import as_points, close_pairs, nearest_pairs, pair_lengths
+from pyg_ggae.graph.read import Edges, connectivity, read_edges
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LANDMARK_PAIRS = 1_000_000_000
+
+
+class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Reads points or a ``Data``, and leaves the method to ``_fit`` and ``_transform``."""
+
+    spectrum_: np.ndarray
+    n_components: int
+    n_landmarks: int | None
+    landmarks: str
+    random_state: int | None
+    _MOST_NODES, _MOST_LANDMARKS, _SUGGESTED = 10_000, 10_000, 500
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Embeds ``[N, D]`` points, or a ``Data``, whose points are its ``pos`` or else its ``x``."""
+        _checks.count("n_components", self.n_components)
+        if self.landmarks not in ("random", "kmeans"):
+            raise ValueError(f"landmarks must be 'random' or 'kmeans', not {self.landmarks!r}.")
+        data = X if isinstance(X, Data) and connectivity(X)[0].numel() else None
+        self._points = self._read_points(X, reset=True, optional=data is not None)
+        size = len(self._known_points()) if data is None else data.num_nodes
+        self._refuse_too_large(size)
+        z = self._fit(data, size)
+        self.embedding_ = self._padded(z)
+        self._n_features_out = self.n_components
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """The ``[N, n_components]`` coordinates of ``X``, which stay in ``embedding_``."""
+        return self.fit(X).embedding_
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Places new points in the fitted map."""
+        check_is_fitted(self, "embedding_")
+        self._known_points()
+        points = self._read_points(X, reset=False)
+        assert points is not None
+        blocks = np.array_split(points, -(-len(points) // 1024))
+        return self._padded(np.concatenate([self._transform(block) for block in blocks]))
+
+    def plot_spectrum(self, count: int = 10, ax: "Axes | None" = None) -> "Axes":
+        """Draws the top of ``spectrum_``, whose elbow suggests ``n_components``."""
+        check_is_fitted(self, "embedding_")
+        return plot.spectrum(self.spectrum_.copy(), count=count, ax=ax)
+
+    def _fit(self, data: Data | None, size: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def _transform(self, points: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _padded(self, z: np.ndarray) -> np.ndarray:
+        return np.pad(z, ((0, 0), (0, self.n_components - z.shape[1])))
+
+    def _read_points(self, X: Any, reset: bool, optional: bool = False) -> np.ndarray | None:
+        if isinstance(X, Data):
+            X = X.x if X.pos is None else X.pos
+            if X is None and optional:
+                return None
+            if X is None:
+                raise ValueError("The Data has no points in x or pos, and fitting finds no edges.")
+        if scipy.sparse.issparse(X):
+            raise TypeError(
+                "A sparse matrix may hold points or distances. Pass points as X.toarray(), and "
+                "distances as Data(edge_index=..., edge_length=...)."
+            )
+        if isinstance(X, Tensor):
+            X = as_points(X, "X").numpy()
+        options = {"dtype": np.float64, "order": "C", "ensure_min_samples": 1 + reset}
+        return validate_data(self, X, reset=reset, copy=reset, **options)
+
+    def _known_points(self) -> np.ndarray:
+        if self._points is None:
+            raise ValueError("This needs the nodes' points, but the fitted Data has no x or pos.")
+        return self._points
+
+    def _refuse_too_large(self, size: int) -> None:
+        name = type(self).__name__
+        most = min(self._MOST_LANDMARKS, _MOST_LANDMARK_PAIRS // size)
+        remedy = f"Pass n_landmarks={min(self._SUGGESTED, most)}."
+        if self.n_landmarks is None:
+            if size > self._MOST_NODES:
+                raise ValueError(
+                    f"{name} on all {size:,} nodes would not fit in time or memory: the limit is "
+                    f"{self._MOST_NODES:,}. {remedy}"
+                )
+        elif (
+            min(_checks.count("n_landmarks", self.n_landmarks, self.n_components + 1), size) > most
+        ):
+            raise ValueError(f"{name} takes up to {most:,} landmarks on {size:,} nodes. {remedy}")
+
+    def _choose_landmarks(self, size: int) -> np.ndarray:
+        """Sorted node ids: all, a uniform draw, or the points nearest to k-means centres."""
+        if self.n_landmarks is None or self.n_landmarks >= size:
+            return np.arange(size)
+        if self.landmarks == "random":
+            random = np.random.default_rng(self.random_state)
+            return np.sort(random.choice(size, self.n_landmarks, replace=False))
+        points = self._known_points()
+        means = MiniBatchKMeans(self.n_landmarks, batch_size=4096, random_state=self.random_state)
+        return np.unique(pairwise_distances_argmin(means.fit(points).cluster_centers_, points))
+
+
+def point_edges(points: np.ndarray, index: Tensor) -> Edges:
+    return Edges(index.numpy(), pair_lengths(torch.from_numpy(points), index).numpy(), len(points))
+
+
+def connected_graph(
+    data: Data | None, points: np.ndarray | None, k: int, radius: float | None
+) -> Graph:
+    """The graph of ``data``, or else of ``points`` by the ε-rule or the k-rule."""
+    if data is not None:
+        edges, remedy = read_edges(data), "Add edges"
+    else:
+        assert points is not None
+        if radius is None:
+            index = nearest_pairs(torch.from_numpy(points), _checks.count("n_neighbors", k))
+        else:
+            index = close_pairs(torch.from_numpy(points), _checks.positive("radius", radius))
+        edges = point_edges(points, index)
+        remedy = "Raise n_neighbors" if radius is None else "Raise radius"
+    graph = clean(edges)
+    if len(graph.sizes) > 1:
+        sizes = np.sort(graph.sizes)[::-1]
+        raise ValueError(
+            f"The graph is split into {len(sizes)} components, of {', '.join(map(str, sizes[:8]))}"
+            f"{', ...' if len(sizes) > 8 else ''} nodes, with no distance between them. {remedy}, "
+            "or embed one at a time (see torch_geometric.transforms.LargestConnectedComponents)."
+        )
+    if not graph.length.any():
+        raise ValueError("All edge lengths are 0, so there is nothing to embed.")
+    return graph

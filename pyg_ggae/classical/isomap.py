@@ -1,0 +1,106 @@
+"""Isomap, which is also where the other two methods on graph distances start."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from sklearn.neighbors import NearestNeighbors
+from torch_geometric.data import Data
+
+from pyg_ggae.classical.base import Estimator, connected_graph
+from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.landmarks import Scaling
+from pyg_ggae.graph.paths import distances
+from pyg_ggae.graph.points import pair_lengths
+
+
+class Isomap(Estimator):
+    """Classical scaling of shortest-path distances (Tenenbaum, de Silva and Langford, 2000).
+
+    With M landmarks it takes M searches and 4·M·N bytes; without, N³ time.
+
+    Args:
+        n_components: The number of coordinates.
+        n_neighbors: For points, the k-rule: two are joined if either is among the other's k nearest.
+            A ``Data`` brings its own edges and lengths, and this only attaches new points.
+        radius: If given, the ε-rule instead: points at most this far apart are joined.
+        n_landmarks: Runs the method on this many nodes, and places the rest by their distances to
+            those. Needed beyond 10,000 nodes.
+        landmarks: ``"random"``, or ``"kmeans"`` for vector quantisation, which covers more evenly.
+        random_state: The seed of all random choices.
+
+    Attributes:
+        embedding_: ``[N, n_components]`` coordinates, in the graph's units.
+        spectrum_: All eigenvalues of the landmarks' Gram matrix, negative ones too, largest first.
+        landmarks_: The landmarks' node ids.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_neighbors: int = 10,
+        radius: float | None = None,
+        n_landmarks: int | None = None,
+        landmarks: str = "random",
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_components, self.n_neighbors, self.radius = n_components, n_neighbors, radius
+        self.n_landmarks, self.landmarks, self.random_state = n_landmarks, landmarks, random_state
+
+    def _fit(self, data: Data | None, size: int) -> np.ndarray:
+        graph = connected_graph(data, self._points, self.n_neighbors, self.radius)
+        self.landmarks_, self._node_place = self._choose_landmarks(size), graph.place
+        self._paths = distances(graph, list(graph.place[self.landmarks_, None]), "Shortest paths")
+        self._unit = 1.0 if data is None or self._points is None else _unit(graph, self._points)
+        if self._points is not None:
+            self._finder = NearestNeighbors(n_neighbors=min(self.n_neighbors, size))
+            self._finder.fit(self._points)
+
+        among = self._to_landmarks(self.landmarks_)
+        self._scaling = Scaling(among**2, self.n_components)
+        self.spectrum_ = self._scaling.spectrum
+        fitted = self._refine(self._scaling.place(among**2), among)
+        blocks = np.array_split(np.arange(size), -(-size * len(among) // 2**22))
+        z = np.concatenate([self._place(self._to_landmarks(nodes)) for nodes in blocks])
+        z[self.landmarks_] = fitted
+        return z
+
+    def _refine(self, z: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        """The landmarks' final coordinates, from those of classical scaling."""
+        return z
+
+    def _place(self, distance: np.ndarray) -> np.ndarray:
+        """Coordinates from ``[nodes, landmarks]`` distances."""
+        return self._scaling.place(distance**2)
+
+    def _to_landmarks(self, nodes: np.ndarray) -> np.ndarray:
+        return self._paths.take(self._node_place[nodes], axis=1).T.astype(np.float64, order="C")
+
+    def _transform(self, points: np.ndarray) -> np.ndarray:
+        rows = [
+            (self._to_landmarks(ids) + gap[:, None]).min(0) for gap, ids in self._attach(points)
+        ]
+        return self._place(np.array(rows))
+
+    def _attach(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each new point's edges: their lengths, and the nodes that they lead to."""
+        if self.radius is None:
+            found = self._finder.kneighbors(points)
+        else:
+            found = self._finder.radius_neighbors(points, self.radius)
+        for gap, ids in zip(*found, strict=True):
+            if not len(ids):
+                raise ValueError(
+                    f"A new point has no neighbour within radius={self.radius}. Drop it, or raise "
+                    "the radius."
+                )
+            yield self._unit * gap, ids
+
+
+def _unit(graph: Graph, points: np.ndarray) -> float:
+    """The graph's length per unit of distance between its points."""
+    edges = np.arange(0, len(graph.length), 1 + len(graph.length) // 100_000)
+    ends = graph.node[np.stack([graph.ptr.searchsorted(edges, "right") - 1, graph.neighbor[edges]])]
+    straight = pair_lengths(torch.from_numpy(points), torch.from_numpy(ends)).double().sum()
+    return float(graph.length[edges].sum(dtype=np.float64) / straight) if straight else 1.0

@@ -1,0 +1,86 @@
+"""MNIST's files, and its threes and eights with a graph that is stretched between the classes."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, download_url
+from torch_geometric.utils import to_undirected
+
+from pyg_ggae import _checks
+from pyg_ggae._archive import PathLike
+from pyg_ggae.datasets.base import GeometryDataset, Transform, euclidean, part_of
+
+
+class FromMNIST(GeometryDataset):
+    """A data set made from MNIST (LeCun, Cortes and Burges), whose files are in ``root/raw``."""
+
+    url = "https://ossci-datasets.s3.amazonaws.com/mnist"
+
+    @property
+    def raw_file_names(self) -> list[str]:
+        kinds = ("images-idx3", "labels-idx1")
+        return [f"{part}-{kind}-ubyte.gz" for kind in kinds for part in ("train", "t10k")]
+
+    def download(self) -> None:
+        for name in self.raw_file_names:
+            download_url(f"{self.url}/{name}", self.raw_dir)
+
+    def _digits(self, *digits: int) -> tuple[Tensor, Tensor]:
+        """All images of ``digits`` in [0, 1], the training file first, and their labels."""
+        images = np.concatenate([_read(path, 16) for path in self.raw_paths[:2]])
+        labels = np.concatenate([_read(path, 8) for path in self.raw_paths[2:]])
+        chosen = np.isin(labels, digits)
+        images = images.reshape(-1, 1, 28, 28)[chosen]
+        return torch.from_numpy(images) / 255, torch.from_numpy(labels[chosen]).long()
+
+
+def _read(path: str, offset: int) -> np.ndarray:
+    try:
+        return np.frombuffer(gzip.decompress(Path(path).read_bytes()), np.uint8, offset=offset)
+    except (EOFError, ValueError, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is damaged ({error}). Delete it to download it again.") from error
+
+
+class StretchedMNIST(FromMNIST):
+    """Threes (``y`` = 0) and eights (1), with pixel distances multiplied between the classes.
+
+    The graph joins each image to its 10 nearest under those distances, which are also the true ones.
+
+    Args:
+        root: The folder whose ``raw`` holds MNIST's four ``.gz`` files. They are downloaded if missing.
+        split: ``"train"``, ``"val"`` or ``"test"``, of up to 9,975, 1,995 and 1,996 images.
+        stretch: The factor between the classes.
+        num_nodes: Keeps only the split's first so many images.
+        transform: Applied on each access, as in any PyG data set.
+    """
+
+    def __init__(
+        self,
+        root: PathLike,
+        *,
+        split: str = "train",
+        stretch: float = 2.0,
+        num_nodes: int | None = None,
+        transform: Transform = None,
+    ) -> None:
+        self.stretch = _checks.positive("stretch", stretch)
+        num_nodes = None if num_nodes is None else _checks.count("num_nodes", num_nodes, 11)
+        super().__init__(str(root), transform)
+        x, y = (part_of(values, split)[:num_nodes] for values in self._digits(3, 8))
+        found = []
+        for rows in torch.arange(len(x)).split(1024):
+            distance = torch.cdist(x[rows].flatten(1).double(), x.flatten(1).double())
+            distance[y[rows, None] != y] *= self.stretch
+            distance[torch.arange(len(rows)), rows] = torch.inf
+            found.append(distance.topk(10, largest=False))
+        length, near = (torch.cat(parts).flatten() for parts in zip(*found, strict=True))
+        index = torch.stack([torch.arange(len(x)).repeat_interleave(10), near])
+        index, length = to_undirected(index, length.float(), reduce="min")
+        self._hold(Data(x, index, y=(y == 8).long(), edge_length=length))
+
+    def _distances(self, data: Data, n_id: Tensor) -> Tensor:
+        distance = euclidean(data.x[n_id])
+        return torch.where(data.y[n_id, None] == data.y[n_id], distance, self.stretch * distance)
