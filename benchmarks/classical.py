@@ -35,7 +35,7 @@ SHAPES = {
     "with a hole": lambda size, seed: roll(True, size, seed),
     "open box": open_box,
 }
-# Each method has one setting and three values for it. The best on a draw of its own is used.
+# Each method has one setting and up to three values for it. The best on a draw of its own is used.
 METHODS = {
     "Isomap": (lambda x, k: classical.Isomap(n_neighbors=k).fit_transform(x), (7, 10, 14)),
     "GNLM": (lambda x, k: classical.GeodesicNLM(n_neighbors=k).fit_transform(x), (7, 10, 14)),
@@ -49,9 +49,9 @@ METHODS = {
     ),
     "SDE": (
         lambda x, k: classical.SemidefiniteEmbedding(
-            n_neighbors=k, n_landmarks=40, landmarks="kmeans"
+            n_neighbors=k, n_landmarks=30, landmarks="kmeans"
         ).fit_transform(x),
-        (5, 6, 7),
+        (5, 7),
     ),
     "embed": (lambda x, k: embed(KNNGraph(k)(Data(x=x)), progress=False).z.numpy(), (10,)),
 }

@@ -90,15 +90,20 @@ def epochs():
 
 
 def loaders():
-    """Needs pyg-lib. Both loaders start from about 1,000 nodes, and gather 128 features."""
+    """Needs pyg-lib. Both loaders give batches of about one size, and gather 128 features."""
     for name, data in (("10-NN", knn_graph(10**6)), ("power law", power_law_graph(10**6, 10**7))):
         data, hops = with_features(data, 128), {"num_neighbors": [15, 10], "shuffle": True}
         ours = GeodesicLoader(data, Geodesics(data), batch_size=60, **hops)
-        sources = {"ours": ours, "pyg-lib": NeighborLoader(data, batch_size=1020, **hops)}
+        theirs, wanted = (
+            NeighborLoader(data, batch_size=1000, **hops),
+            ours(list(range(60))).num_nodes,
+        )
+        size = next(n for n in range(10, 10**4, 10) if theirs(list(range(n))).num_nodes >= wanted)
+        sources = {"ours": ours, "pyg-lib": NeighborLoader(data, batch_size=size, **hops)}
         draws = {key: partial(next, iter(loader)) for key, loader in sources.items()}
         nodes = {key: sum(draw().num_nodes for _ in range(20)) / 20 for key, draw in draws.items()}
         rates = [nodes[key] / value / 1e6 for key, value in race(draws, calls=30).items()]
-        row(name, "million nodes a second", *rates, f"{rates[0] / rates[1]:.2f}×")
+        row(name, *nodes.values(), "million nodes a second", *rates, f"{rates[0] / rates[1]:.2f}×")
 
 
 PARTS = {"growth": growth, "gnn": beside_a_gnn, "epochs": epochs, "loaders": loaders}

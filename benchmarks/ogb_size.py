@@ -37,7 +37,7 @@ def write_arxiv_lookalike(root, num_nodes=169_343, num_edges=1_166_243):
 
 
 def run(root):
-    sys.argv[1:] = ["ogbn-arxiv", "--root", root, "--epochs", "1"]
+    sys.argv[1:] = ["ogbn-arxiv", "--root", root, "--epochs", "1", "--num-neighbors", "10", "10"]
     runpy.run_path(str(Path(__file__).parents[1] / "examples" / "ogb_sage.py"))
 
 

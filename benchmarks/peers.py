@@ -1,7 +1,7 @@
 """Time and peak memory against N, beside other libraries, and ``embed`` on the NE road graph.
 
 Needs the benchmark extra. Each point is one run in a new process, after a small warm-up. A method
-stops growing once a run takes more than 12 seconds.
+stops growing once a run takes more than 6 seconds.
 """
 
 import multiprocessing
@@ -18,7 +18,7 @@ from benchmarks.common import dimacs_roads, isolated, knn_graph, row
 from benchmarks.plain_search import symmetric_matrix
 from pyg_ggae import Geodesics, embed, metrics
 
-SIZES = [2000 * 3**i for i in range(7)]
+SIZES = [2000 * 3**i for i in range(6)]
 
 
 def radius(data):
@@ -97,7 +97,7 @@ def growth(out=Path("docs/scaling.png")):
                 (elapsed, recall), peak = isolated(measure, task, name, size)
                 points.append((size, elapsed, peak))
                 row(name, size, elapsed, peak, recall or "")
-                if elapsed > 12:
+                if elapsed > 6:
                     break
             sizes, times, peaks = zip(*points, strict=True)
             top.loglog(sizes, times, "o-", label=name)

@@ -23,13 +23,13 @@ def with_embed(data, seed):
     return embed(data, seed=seed, progress=False).transform
 
 
-def with_loop(data, seed, fade=False, **options):
+def with_loop(data, seed, fade=False, batch_size=64, **options):
     torch.manual_seed(seed)
     layers = [layer for size in (3, 128, 128) for layer in (nn.Linear(size, 128), nn.GELU())]
     mlp = nn.Sequential(*layers, nn.Linear(128, 2))
     mean, spread = data.x.mean(0), data.x.std(0)
     geometry = GeometryPreservingLoss(data, **options)
-    loader = GeodesicLoader(data, geometry.geodesics, batch_size=64, drop_last=True)
+    loader = GeodesicLoader(data, geometry.geodesics, batch_size=batch_size, drop_last=True)
     optimizer = torch.optim.Adam(mlp.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=STEPS)
     weight = geometry.global_weight
@@ -49,6 +49,7 @@ METHODS = {
     "embed-noisy": (with_embed, 0.2, {}),
     "loop": (with_loop, 0.0, {}),
     "loop-faded": (with_loop, 0.0, {"fade": True}),
+    "loop-faded-128": (with_loop, 0.0, {"fade": True, "batch_size": 128}),
     "loop-local-only": (with_loop, 0.0, {"global_weight": 0}),
     "loop-global-only": (with_loop, 0.0, {"global_weight": 1e6}),
 }
@@ -71,10 +72,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(METHODS))
     parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=100)
     args = parser.parse_args()
     row("method", "runs", "kNN", "Spearman", "KL_0.1", "scale error, %", "seconds")
     for name in args.methods:
-        results = np.array([run(name, 100 + i) for i in range(args.runs)])
+        results = np.array([run(name, args.first_seed + i) for i in range(args.runs)])
         ranges = zip(
             results.min(0), results.max(0), (".4f", ".4f", ".1e", ".1f", ".0f"), strict=True
         )

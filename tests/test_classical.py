@@ -150,6 +150,11 @@ def test_sde_keeps_its_cliques_and_gains_variance():
     assert model.spectrum_.sum() > 1.5 * ((x - x.mean(0)) ** 2).sum()
 
 
+def test_sde_keeps_cliques_that_lock_together():
+    x = points(25, 3)
+    assert_allclose(pdist(SDE(3, n_neighbors=8, exact=True).fit_transform(x)), pdist(x), atol=0.01)
+
+
 def test_sde_says_when_lengths_cannot_be_kept():
     data = path(3, closed=True).update({"edge_length": torch.tensor([1.0, 1, 5])})
     with pytest.raises(ValueError, match="exact=False"):

@@ -19,7 +19,7 @@ class SemidefiniteEmbedding(Estimator):
     """Spreads the nodes as far as their edges allow (Weinberger and Saul, 2004). It needs cvxpy.
 
     With the k-rule, each point and its k nearest are tied into a clique; otherwise only the edges
-    are tied. Beyond 300 nodes it needs ``n_landmarks``, at most 100: every node is then a locally
+    are tied. Beyond 200 nodes it needs ``n_landmarks``, at most 100: every node is then a locally
     linear combination of the landmarks (Weinberger, Packer and Saul, 2005). New points are placed
     by their locally linear weights. The other arguments and the attributes are as for
     :class:`Isomap`.
@@ -30,7 +30,7 @@ class SemidefiniteEmbedding(Estimator):
             impossible for a graph's own lengths, and is not offered with landmarks.
     """
 
-    _MOST_NODES, _MOST_LANDMARKS, _SUGGESTED = 300, 100, 40
+    _MOST_NODES, _MOST_LANDMARKS, _SUGGESTED = 200, 100, 30
 
     def __init__(
         self,

@@ -4,10 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from pyg_ggae._extras import needs
 
-_SLACK = 1e-3  # by which a squared length may be exceeded
+_SLACK = 1e-2  # by which the landmarks' solution may exceed a squared length
+_BAND = 1e-4  # the same for exact ties, whose rounded lengths may fit no configuration
 
 
 def unfold_all(size: int, ends: np.ndarray, length: np.ndarray, exact: bool) -> np.ndarray:
@@ -20,31 +22,39 @@ def unfold_all(size: int, ends: np.ndarray, length: np.ndarray, exact: bool) -> 
 
 
 def unfold_in_basis(basis: np.ndarray, ends: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """The same with inequalities, for positions in the span of ``basis``, whose rows sum to 1.
+    """The same with inequalities, for positions in the span of ``basis``.
 
     It starts with a few of the ties, and adds the most violated until all hold. The mean length must
     be 1.
     """
-    basis = (basis - basis.mean(0))[:, :-1]
+    same = scipy.sparse.coo_array((length == 0, tuple(ends)), (len(basis),) * 2)
+    same.eliminate_zeros()
+    group = connected_components(same, directed=False)[1]
+    basis = basis[np.unique(group, return_index=True)[1][group]]  # duplicates share one position
+    basis = basis - basis.mean(0)
     # A basis cannot follow single short edges, which would otherwise shrink the whole map.
     steps = (basis[ends[0]] - basis[ends[1]]) / np.maximum(length, 0.05)[:, None]
     # In axes that make the ties orthonormal, the solver stays well conditioned.
     steps, spread, turn = np.linalg.svd(steps, full_matrices=False)
-    side = basis.shape[1]
+    side = np.count_nonzero(spread > 1e-7 * spread[0])
+    steps, spread, turn = steps[:, :side], spread[:side], turn[:side]
     gain = np.sqrt(len(steps) / side)
     steps, basis = gain * steps, gain * basis @ turn.T / spread
     variance = basis.T @ basis / np.square(basis).sum()
 
-    # All ties together bound each axis, which keeps even the first round finite.
-    ties, bounds = np.eye(side), np.full(side, float(side))
-    waiting = np.argsort(-np.square(steps).sum(1))
-    while len(waiting):
-        ties = np.vstack([ties, steps[waiting[: 3 * side]]])
-        bounds = np.append(bounds, np.ones(len(ties) - len(bounds)))
-        steps = np.delete(steps, waiting[: 3 * side], axis=0)
+    stretch = np.square(steps).sum(1)
+    active, dropped = np.zeros((2, len(steps)), bool)
+    violated = ~active
+    while violated.any():
+        active[np.flatnonzero(violated)[np.argsort(-stretch[violated])[: 8 * side]]] = True
+        # All ties together bound each axis, which keeps even the first round finite.
+        ties = np.vstack([np.eye(side), steps[active]])
+        bounds = np.append(np.full(side, side), np.ones(active.sum()))
         factor = _maximize(variance, ties, bounds, exact=False)
         stretch = np.square(steps @ factor).sum(1)
-        waiting = np.argsort(-stretch)[: np.count_nonzero(stretch > 1 + _SLACK)]
+        violated = ~active & (stretch > 1 + _SLACK)
+        loose = active & ~dropped & (stretch < 0.9)  # only once each, so that this ends
+        active, dropped = active & ~loose, dropped | loose
     return basis @ factor
 
 
@@ -60,11 +70,13 @@ def _maximize(
         import cvxopt  # noqa: F401 (the solver)
         import cvxpy
 
-    rows = scipy.sparse.csr_array(ties)
-    outer = scipy.sparse.vstack([scipy.sparse.kron(rows[[e]], rows[[e]]) for e in range(len(ties))])
+    outer = scipy.sparse.vstack(
+        [scipy.sparse.csr_array(np.outer(a, a).reshape(1, -1)) for a in ties]
+    )
     stress = cvxpy.Variable(len(ties), nonneg=not exact)
     rigid = cvxpy.reshape(outer.T @ stress, variance.shape, order="C") >> variance
-    problem = cvxpy.Problem(cvxpy.Minimize(bounds @ stress), [rigid])
+    cost = bounds @ (stress + _BAND * cvxpy.abs(stress) if exact else stress)
+    problem = cvxpy.Problem(cvxpy.Minimize(cost), [rigid])
     with suppress(cvxpy.SolverError):
         problem.solve(solver="CVXOPT", abstol=1e-6, reltol=1e-5, feastol=1e-5)
     if problem.status != cvxpy.OPTIMAL:

@@ -25,11 +25,11 @@ def misalignment(z: Tensor, target: Tensor, component: Tensor | None, most: int)
     scale for all. ``component`` labels the rows (``None`` if the graph is connected), and at
     ``most`` that many labels occur twice.
     """
-    z, target = z / extent(z), target / extent(target)
     if component is None:
         z, target = _center(z), _center(target)
         cross = (target.mT @ z)[None]
     else:
+        z, target = z / extent(z), target / extent(target)
         z, target, cross = _per_component(z, target, component, max(1, min(most, z.size(0) // 2)))
     spread = target.square().sum()
     fit = (cross * _nearest_rotation(cross.detach())).sum()
@@ -38,8 +38,9 @@ def misalignment(z: Tensor, target: Tensor, component: Tensor | None, most: int)
 
 
 def _center(values: Tensor) -> Tensor:
-    values = values - values[:1].detach()  # exact for constant rows, unlike the mean
-    return values - values.mean(0)
+    """The term ignores shifts, so they need no gradient."""
+    moved = values - values[:1].detach()  # exact for constant rows, unlike the mean
+    return moved.sub_(moved.detach().mean(0)).div_(extent(values))
 
 
 def _per_component(

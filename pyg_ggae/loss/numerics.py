@@ -15,7 +15,7 @@ def full_precision(z: Tensor) -> AbstractContextManager[Any]:
 def extent(values: Tensor) -> Tensor:
     """A power of two near the spread of ``values``, so that dividing by it rounds nothing."""
     values = values.detach()
-    spread = (values - values[:1]).abs().amax()
+    spread = (values.amax(0) - values.amin(0)).amax()
     return torch.where(spread > 1e-30, spread.log2().round().exp2(), 1.0)
 
 

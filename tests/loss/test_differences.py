@@ -8,9 +8,10 @@ from pyg_ggae.loss import chunked, fused
 
 
 @pytest.mark.parametrize("backend", [fused, chunked])
-@pytest.mark.parametrize("shape", [(30, 5, 2), (30, 3, 7), (40, 32, 16), (2500, 20, 90)])
+@pytest.mark.parametrize("shape", [(30, 5, 2), (30, 3, 7), (90, 9, 7), (40, 32, 16), (900, 20, 90)])
 def test_backends_equal_autograd(backend, shape, monkeypatch):
     monkeypatch.setattr(chunked, "CHUNK", 5000)
+    monkeypatch.setattr(fused, "_THREAD_WORK", 5000)
     size, k, width = shape
     z, index = torch.randn(size, width).double(), torch.randint(size, (size, k), dtype=torch.int32)
     weight = torch.randn(size, k).double() * (torch.rand(size, k) < 0.8)
