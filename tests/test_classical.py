@@ -191,9 +191,9 @@ def test_scikit_learns_conventions(method):
 
 @pytest.mark.parametrize("method", ON_GRAPHS)
 def test_a_split_graph_is_refused(method):
-    with pytest.raises(ValueError, match="2 components, of 30, 20 nodes.*Raise n_neighbors"):
+    with pytest.raises(ValueError, match=r"2 components, of 30, 20 nodes.*Raise n_neighbors"):
         method().fit(np.vstack([points(20), 9 + points(30)]))
-    with pytest.raises(ValueError, match="of 7, 5, 1 nodes.*Add edges"):
+    with pytest.raises(ValueError, match=r"of 7, 5, 1 nodes.*Add edges"):
         method().fit(Batch.from_data_list([path(5), path(1), path(7)]))
 
 

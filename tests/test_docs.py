@@ -1,4 +1,4 @@
-"""Runs every Python snippet of the manual, after the first one on its page, which sets the scene."""
+"""Runs every Python snippet of the manual, after the first on its page, which sets the scene."""
 
 import re
 from pathlib import Path

@@ -104,9 +104,9 @@ def spanning_tree(distance: Tensor, size: int) -> Tensor:
 class BiLipschitzAE(_PairPenalty):
     """The Bi-Lipschitz autoencoder (ICLR 2026): far pairs stay apart, and the decoder stays tame.
 
-    The penalty is the mean of relu(log(ε·δ / d)) over the pairs with δ above ``threshold``, plus the
-    mean of relu(1/κ − σ_min)² + relu(σ_max − κ)² over the decoder's Jacobians. δ is as for ``SPAE``.
-    The defaults of ``epsilon`` and ``kappa`` are ours; tune them with the weight.
+    The penalty is the mean of relu(log(ε·δ / d)) over the pairs with δ above ``threshold``, plus
+    the mean of relu(1/κ − σ_min)² + relu(σ_max − κ)² over the decoder's Jacobians. δ is as for
+    ``SPAE``. The defaults of ``epsilon`` and ``kappa`` are ours; tune them with the weight.
     """
 
     def __init__(

@@ -36,8 +36,8 @@ class GRAE(Regularized):
 def phate(x: Tensor, dim: int = 2, *, knn: int = 5, t: int | None = None, seed: int = 0) -> Tensor:
     """The PHATE embedding of the rows of ``x`` (Moon et al., 2019), with the log potential.
 
-    ``knn`` sets each point's bandwidth, and ``t`` the steps of diffusion: by default the knee of the
-    entropy curve. Beyond 2,000 points it embeds that many k-means centres and interpolates.
+    ``knn`` sets each point's bandwidth, and ``t`` the steps of diffusion: by default the knee of
+    the entropy curve. Beyond 2,000 points it embeds that many k-means centres and interpolates.
     """
     with needs("baselines"):
         from sklearn.cluster import MiniBatchKMeans
@@ -75,7 +75,7 @@ def _entropy_knee(diffusion: np.ndarray) -> int:
     """The power at which two lines, fitted before and after, match the entropy curve best."""
     powers = np.arange(1, 101)
     spectra = np.linalg.svd(diffusion, compute_uv=False) ** powers[:, None]
-    spectra /= spectra.sum(1, keepdims=True)
+    spectra = spectra / spectra.sum(1, keepdims=True)
     entropy = -(spectra * np.log(spectra + 1e-300)).sum(1)
 
     def misfit(part: slice) -> float:

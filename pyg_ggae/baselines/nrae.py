@@ -24,7 +24,7 @@ class NRAE(AE):
         encoder: As for ``AE``.
         decoder: As for ``AE``.
         x: The features of all training nodes.
-        graph: If given, neighbours are those in the graph: NRAE-graph. Isolated nodes use themselves.
+        graph: If given, its edges give the neighbours: NRAE-graph. Isolated nodes use themselves.
         weight: How much a neighbour's error counts beside the point's own.
         k: Without a graph, how many Euclidean neighbours to draw from.
         quadratic: Whether to expand to second order (NRAE-Q) and not first (NRAE-L).

@@ -34,7 +34,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     _MOST_NODES, _MOST_LANDMARKS, _SUGGESTED = 10_000, 10_000, 500
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Embeds ``[N, D]`` points, or a ``Data``, whose points are its ``pos`` or else its ``x``."""
+        """Embeds ``[N, D]`` points, or a ``Data``, whose points are ``pos`` or else ``x``."""
         _checks.count("n_components", self.n_components)
         if self.landmarks not in ("random", "kmeans"):
             raise ValueError(f"landmarks must be 'random' or 'kmeans', not {self.landmarks!r}.")

@@ -21,7 +21,7 @@ class Isomap(Estimator):
 
     Args:
         n_components: The number of coordinates.
-        n_neighbors: For points, the k-rule: two are joined if either is among the other's k nearest.
+        n_neighbors: For points, the k-rule: two join if either is among the other's k nearest.
             A ``Data`` brings its own edges and lengths, and this only attaches new points.
         radius: If given, the ε-rule instead: points at most this far apart are joined.
         n_landmarks: Runs the method on this many nodes, and places the rest by their distances to

@@ -15,7 +15,7 @@ class GeodesicNLM(Isomap):
     arguments and attributes are those of :class:`Isomap`, where landmarks are the prototypes, and:
 
     Args:
-        max_iter: The most steps. It stops sooner once ten steps gain less than ``tol`` of the error.
+        max_iter: The most steps. It stops sooner once ten steps gain under ``tol`` of the error.
         tol: See ``max_iter``.
 
     Attributes:

@@ -1,4 +1,4 @@
-"""The semidefinite programmes of unfolding. Both return F, where F·Fᵀ is the centred Gram matrix."""
+"""The programmes of unfolding. Both return F, where F·Fᵀ is the centred Gram matrix."""
 
 from contextlib import suppress
 
@@ -24,8 +24,8 @@ def unfold_all(size: int, ends: np.ndarray, length: np.ndarray, exact: bool) -> 
 def unfold_in_basis(basis: np.ndarray, ends: np.ndarray, length: np.ndarray) -> np.ndarray:
     """The same with inequalities, for positions in the span of ``basis``.
 
-    It starts with a few of the ties, and adds the most violated until all hold. The mean length must
-    be 1.
+    It starts with a few of the ties, and adds the most violated until all hold. The mean length
+    must be 1.
     """
     same = scipy.sparse.coo_array((length == 0, tuple(ends)), (len(basis),) * 2)
     same.eliminate_zeros()
@@ -36,7 +36,7 @@ def unfold_in_basis(basis: np.ndarray, ends: np.ndarray, length: np.ndarray) -> 
     steps = (basis[ends[0]] - basis[ends[1]]) / np.maximum(length, 0.05)[:, None]
     # In axes that make the ties orthonormal, the solver stays well conditioned.
     steps, spread, turn = np.linalg.svd(steps, full_matrices=False)
-    side = np.count_nonzero(spread > 1e-7 * spread[0])
+    side = int(np.count_nonzero(spread > 1e-7 * spread[0]))
     steps, spread, turn = steps[:, :side], spread[:side], turn[:side]
     gain = np.sqrt(len(steps) / side)
     steps, basis = gain * steps, gain * basis @ turn.T / spread

@@ -14,7 +14,7 @@ class GeometryDataset(InMemoryDataset):
     """One graph, ``dataset[0]``, whose true geometry is known."""
 
     def distances(self, n_id: Tensor | None = None) -> Tensor:
-        """The true distances among ``n_id``, or among all nodes, as ``metrics.evaluate`` takes them."""
+        """The true distances among ``n_id``, or among all nodes, for ``metrics.evaluate``."""
         data = self.get(0)
         return self._distances(data, torch.arange(data.num_nodes) if n_id is None else n_id)
 

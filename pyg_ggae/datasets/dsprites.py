@@ -13,7 +13,7 @@ _DRAWN = 2709  # as many as the paper's splits hold together
 class DSprites(GeometryDataset):
     """White squares of 6 sizes at 32 × 32 positions, less a hole in the middle.
 
-    The images, ``x`` of shape ``[N, 1, 64, 64]``, are drawn to match dSprites (Matthey et al., 2017).
+    The images, ``x`` of shape ``[N, 1, 64, 64]``, match those of dSprites (Matthey et al., 2017).
     ``chart`` holds the size and the position. The graph joins each square to its 15 nearest in grid
     steps. The splits hold 1,935, 387 and 387 squares and, unlike the paper's, share none.
 

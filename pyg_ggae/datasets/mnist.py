@@ -47,10 +47,10 @@ def _read(path: str, offset: int) -> np.ndarray:
 class StretchedMNIST(FromMNIST):
     """Threes (``y`` = 0) and eights (1), with pixel distances multiplied between the classes.
 
-    The graph joins each image to its 10 nearest under those distances, which are also the true ones.
+    The graph joins each image to its 10 nearest under those distances, which count as true.
 
     Args:
-        root: The folder whose ``raw`` holds MNIST's four ``.gz`` files. They are downloaded if missing.
+        root: The folder whose ``raw`` holds MNIST's four ``.gz`` files, or will after a download.
         split: ``"train"``, ``"val"`` or ``"test"``, of up to 9,975, 1,995 and 1,996 images.
         stretch: The factor between the classes.
         num_nodes: Keeps only the split's first so many images.

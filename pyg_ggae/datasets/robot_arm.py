@@ -19,9 +19,9 @@ class RobotArm(GeometryDataset):
     """An arm moves a small block at even speed along arcs, 20 frames each.
 
     This is our stand-in for the paper's robot images, which are not public. The arm fills far more
-    pixels than the block, so pixel distance is a poor guide to the block's position. ``x`` has shape
-    ``[N, 1, 64, 64]``, ``chart`` is that position in the unit square, and ``sequence`` and ``frame``
-    say which image each node is. The graph joins each image to its 10 nearest by position.
+    pixels than the block, so pixel distance is a poor guide to the block's position. ``x`` has
+    shape ``[N, 1, 64, 64]``, ``chart`` is that position in the unit square, and ``sequence`` and
+    ``frame`` say which image each node is. The graph joins each to its 10 nearest by position.
 
     Args:
         num_sequences: The number of arcs.
@@ -40,7 +40,8 @@ class RobotArm(GeometryDataset):
     ) -> None:
         super().__init__(None, transform)
         count = _checks.count("num_sequences", num_sequences)
-        random, arcs = np.random.default_rng([seed, split_number(split)]), []
+        random = np.random.default_rng([seed, split_number(split)])
+        arcs: list[Tensor] = []
         while len(arcs) < count:
             heading = random.uniform(0, 2 * np.pi) + random.uniform(-0.1, 0.1) * np.arange(_FRAMES)
             steps = _STEP * np.stack([np.cos(heading), np.sin(heading)], axis=1)

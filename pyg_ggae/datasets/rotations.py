@@ -34,7 +34,7 @@ class RotatingMNIST(_Cycles, FromMNIST):
     ``x`` has shape ``[N, 1, 28, 28]``; ``sequence`` and ``frame`` say which image each node is.
 
     Args:
-        root: The folder whose ``raw`` holds MNIST's four ``.gz`` files. They are downloaded if missing.
+        root: The folder whose ``raw`` holds MNIST's four ``.gz`` files, or will after a download.
         split: ``"train"``, ``"val"`` or ``"test"``, of up to 3,642, 728 and 730 different threes.
         num_sequences: Keeps only the split's first so many.
         seed: Chooses the starting angles.

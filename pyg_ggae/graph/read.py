@@ -205,7 +205,8 @@ def _lengths(
 def _default_length(store: Any, value: Tensor | None) -> str:
     if "edge_length" in store:
         return "edge_length"
-    attr = torch.as_tensor(store.edge_attr) if "edge_attr" in store else None
+    attr = getattr(store, "edge_attr", None)
+    attr = torch.as_tensor(attr) if isinstance(attr, (Tensor, np.ndarray)) else None
     if "edge_weight" in store:
         doubtful = "edge_weight"
     elif value is not None and value.shape[1:].numel() == 1 and bool((value != 1).any()):

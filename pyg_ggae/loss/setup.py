@@ -10,6 +10,8 @@ from torch import Tensor
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.loss.kernel import REACH
 
+_MOST_EXACT_PAIRS = 100_000_000  # a step on the full graph takes several times the table's memory
+
 
 def build_table(
     graph: Any, bandwidth: float | None, exact: bool, options: dict[str, Any]
@@ -33,7 +35,9 @@ def build_table(
         bandwidth = float(near.spacing[_rows_with_lengths(near, None)].median()) ** 2
     if table is None:
         if exact and bandwidth:
-            options = {"k": None, "radius": math.sqrt(REACH * bandwidth), **options}
+            radius = math.sqrt(REACH * bandwidth)
+            limit = {"max_pairs": _MOST_EXACT_PAIRS} if options.get("k") is None else {}
+            options = {"k": None, "radius": radius, **limit, **options}
         table = Geodesics(graph, **options)
 
     _rows_with_lengths(table, bandwidth)

@@ -10,8 +10,8 @@ class LatentDynamics(nn.Module):
     """Predicts a sequence's next codes with a GRU, as in Section 5.3 of Lim et al. (2024).
 
     Args:
-        codes: ``[sequences, frames, n]`` training codes. They set the width, and one common scale, so
-            that autoencoders with codes of different sizes compete on equal terms.
+        codes: ``[sequences, frames, n]`` training codes. They set the width, and one common scale,
+            so that autoencoders with codes of different sizes compete on equal terms.
         hidden: The number of units in each layer.
 
     Example::
@@ -48,7 +48,7 @@ class LatentDynamics(nn.Module):
         return ((self(codes[:, :-1]) - codes[:, 1:]) / self.spread).square().mean()
 
     def predict(self, context: Tensor, frames: int = 10) -> Tensor:
-        """The ``frames`` codes that follow ``context``, which needs two frames to show a velocity."""
+        """The ``frames`` codes that follow ``context``. Two frames of it show a velocity."""
         for _ in range(_checks.count("frames", frames)):
             context = torch.cat([context, self(context)[:, -1:]], dim=1)
         return context[:, -frames:]
