@@ -51,7 +51,7 @@ METHODS = {
         lambda x, k: classical.SemidefiniteEmbedding(
             n_neighbors=k, n_landmarks=30, landmarks="kmeans"
         ).fit_transform(x),
-        (5, 7),
+        (7,),
     ),
     "embed": (lambda x, k: embed(KNNGraph(k)(Data(x=x)), progress=False).z.numpy(), (10,)),
 }
