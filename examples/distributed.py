@@ -30,7 +30,7 @@ mean, spread = data.x.mean(0), data.x.std(0)
 data.x = (data.x - mean) / spread
 
 # The ranks share the searches, and those on one host share one copy of the table.
-geometry = GeometryPreservingLoss(data, estimator="stress", distributed=True)
+geometry = GeometryPreservingLoss(data, distributed=True)
 sampler = DistributedSampler(range(data.num_nodes))  # an equal share of the anchors for each rank
 loader = GeodesicLoader(data, geometry.geodesics, batch_size=32, sampler=sampler)
 
