@@ -18,7 +18,7 @@ from benchmarks.common import dimacs_roads, isolated, knn_graph, row
 from benchmarks.plain_search import symmetric_matrix
 from pyg_ggae import Geodesics, embed, metrics
 
-SIZES = [2000 * 3**i for i in range(6)]
+SIZES = [2000, 10_000, 50_000, 250_000]
 
 
 def radius(data):
