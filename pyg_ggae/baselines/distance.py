@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import minimum_spanning_tree
 from torch import Tensor, nn
 
 from pyg_ggae import _checks
+from pyg_ggae._jit import kernel
 from pyg_ggae.baselines.jacobian import pullback_metric
 from pyg_ggae.baselines.plain import Regularized, node_ids
 from pyg_ggae.graph.clean import clean
@@ -29,15 +29,19 @@ class _AllPaths:
                 f"{MAX_PAIRS:,}. Use a smaller graph, or GGAE, which needs near pairs only."
             )
         sources = [starts[sizes > r] + r for r in range(sizes.max())]
-        self.table = distances(graph, sources, "Shortest paths")
-        self.place, self.start = graph.place, starts[graph.component]
+        self.table = torch.from_numpy(distances(graph, sources, "Shortest paths"))
+        self.places = torch.from_numpy(
+            np.stack([graph.place, starts[graph.component][graph.place]])
+        )
 
-    def among(self, batch: Any, num_rows: int) -> Tensor:
+    def among(self, batch: Any, num_rows: int, device: torch.device) -> Tensor:
         """The distances of the pairs i < j, in the order of ``torch.pdist``."""
-        place = self.place[node_ids(batch, num_rows, len(self.place)).numpy()]
-        i, j = place[np.array(np.triu_indices(num_rows, 1))]
-        found = self.table[i - self.start[i], j]
-        return torch.from_numpy(np.where(self.start[i] == self.start[j], found, np.inf))
+        self.table = self.table.to(device)
+        n_id = node_ids(batch, num_rows, self.places.size(1))
+        place, start = self.places[:, n_id].to(device, non_blocking=True)
+        block = self.table[(place - start)[:, None], place]
+        i, j = torch.triu_indices(num_rows, num_rows, 1, device=device)
+        return block.masked_fill_(start[:, None] != start, math.inf)[i, j]
 
 
 class _PairPenalty(Regularized):
@@ -49,7 +53,7 @@ class _PairPenalty(Regularized):
         """Latent and data distances of the pairs i < j."""
         if self._paths is None:
             return torch.pdist(z), torch.pdist(x.detach().flatten(1)).to(z)
-        return torch.pdist(z), self._paths.among(batch, len(z)).to(z)
+        return torch.pdist(z), self._paths.among(batch, len(z), z.device).to(z)
 
 
 class SPAE(_PairPenalty):
@@ -66,8 +70,10 @@ class SPAE(_PairPenalty):
     def penalty(self, z: Tensor, x: Tensor, batch: Any = None) -> Tensor:
         latent, true = self._pairs(z, x, batch)
         usable = (true > 0) & true.isfinite()
-        ratio = (latent[usable].clamp(min=1e-8) / true[usable]).log()
-        return ratio.var() if len(ratio) > 1 else 0 * z.sum()
+        ratio = (latent.clamp(min=1e-8) / true.where(usable, 1)).log() * usable
+        count = usable.sum()
+        deviation = (ratio - ratio.sum() / count.clamp(min=1)) * usable
+        return deviation.square().sum() / (count - 1).clamp(min=1)
 
 
 class TopoAE(_PairPenalty):
@@ -94,11 +100,25 @@ class TopoAE(_PairPenalty):
 
 def spanning_tree(distance: Tensor, size: int) -> Tensor:
     """The positions, among the pairs i < j, of a minimum spanning tree's edges."""
-    matrix = np.zeros((size, size))
-    values = distance.detach().double().numpy(force=True)
-    matrix[np.triu_indices(size, 1)] = 1 + values / (values.max() or 1)  # scipy reads 0 as no edge
-    i, j = np.sort(minimum_spanning_tree(matrix).nonzero(), axis=0).astype(np.int64)
-    return torch.from_numpy(i * (2 * size - i - 3) // 2 + j - 1)
+    return torch.from_numpy(_prim(distance.float().numpy(force=True), size))
+
+
+@kernel
+def _prim(distance: np.ndarray, size: int) -> np.ndarray:
+    """scipy's version sorts all pairs, which would take most of a training step."""
+    waiting, link = np.arange(1, size), np.arange(size - 1)
+    gap = distance[: size - 1].copy()
+    for done in range(size - 1):
+        best = done + gap[done:].argmin()
+        u, pair = waiting[best], link[best]
+        waiting[best], link[best], gap[best] = waiting[done], link[done], gap[done]
+        link[done] = pair
+        for at in range(done + 1, size - 1):
+            i, j = min(u, waiting[at]), max(u, waiting[at])
+            pair = i * (2 * size - i - 3) // 2 + j - 1
+            if distance[pair] < gap[at]:
+                gap[at], link[at] = distance[pair], pair
+    return link
 
 
 class BiLipschitzAE(_PairPenalty):
@@ -128,7 +148,7 @@ class BiLipschitzAE(_PairPenalty):
     def penalty(self, z: Tensor, x: Tensor, batch: Any = None) -> Tensor:
         latent, true = self._pairs(z, x, batch)
         far = (true > self.threshold) & (true < math.inf)
-        collapse = (self.epsilon * true[far] / latent[far].clamp(min=1e-8)).log().relu()
+        collapse = (self.epsilon * true.where(far, 0) / latent.clamp(min=1e-8)).clamp(min=1).log()
         singular = torch.linalg.eigvalsh(pullback_metric(self.decoder, z)).clamp(min=1e-12).sqrt()
         excess = torch.stack([1 / self.kappa - singular[:, 0], singular[:, -1] - self.kappa]).relu()
-        return collapse.sum() / max(len(collapse), 1) + excess.square().sum(0).mean()
+        return collapse.sum() / far.sum().clamp(min=1) + excess.square().sum(0).mean()

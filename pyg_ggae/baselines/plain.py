@@ -5,11 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 from torch_geometric.data import Data
 
 from pyg_ggae import _checks
 from pyg_ggae.graph.geodesics import as_ids, check_range
 from pyg_ggae.loss.rows import require_rows
+from pyg_ggae.models.ggae import require_same_shape
 
 
 class AE(nn.Module):
@@ -30,7 +32,7 @@ class AE(nn.Module):
 
     def loss(self, z: Tensor, x: Tensor, batch: Any = None) -> Tensor:
         """The training loss for the codes ``z`` of ``x``. Leave ``batch`` out for all nodes."""
-        return squared_error(self.decode(z), x).mean()
+        return squared_error(self.decode(z), x, "mean")
 
 
 class Regularized(AE):
@@ -81,13 +83,9 @@ class VAE(AE):
         return {**super().__getstate__(), "_divergence": None}  # autograd's graphs do not copy
 
 
-def squared_error(decoded: Tensor, x: Tensor) -> Tensor:
-    if decoded.shape != x.shape:
-        raise ValueError(
-            f"The decoder returned shape {list(decoded.shape)} for features of shape "
-            f"{list(x.shape)}. Give it the shape of x."
-        )
-    return (decoded - x).square()
+def squared_error(decoded: Tensor, x: Tensor, reduction: str = "none") -> Tensor:
+    require_same_shape(decoded, x)
+    return mse_loss(decoded, x, reduction=reduction)
 
 
 def node_ids(batch: Any, num_rows: int, num_nodes: int) -> Tensor:

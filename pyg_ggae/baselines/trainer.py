@@ -6,16 +6,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 from torch_geometric.data import Data
 from tqdm.auto import tqdm
 
 from pyg_ggae import _checks
 from pyg_ggae.baselines.plain import AE
-from pyg_ggae.embedding.schedule import global_weight, rate_factor
+from pyg_ggae.embedding.schedule import faded_weight, noise_floor, rate_factor
 from pyg_ggae.loader.loader import GeodesicLoader
+from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.ggae import GGAE
 
-_COMPANIONS = 7
+_COMPANIONS = {"stress": 7, "normalized": 16}  # a metric takes more pairs to see than a length
+_KEPT = 4.0
+_SETTLED = 0.05  # a global term below this leaves no room for a fold
+_CHECK_EVERY = 25  # steps, since reading a value waits for the GPU
+
+
+class Diverged(RuntimeError):
+    """The loss is no longer finite."""
 
 
 def fit(
@@ -26,62 +35,92 @@ def fit(
     batch_size: int,
     lr: float = 1e-3,
     groups: Tensor | None = None,
+    one_cycle: bool = True,
     progress: bool = True,
 ) -> list[float]:
-    """Trains ``model`` on ``data.x`` with Adam and a one-cycle rate, and returns each step's loss.
+    """Trains ``model`` on ``data.x`` with Adam, and returns each step's loss.
 
     Batches are uniform draws, except that a ``GGAE`` with one of our estimators gets as many nodes
-    from a ``GeodesicLoader``, and the fading global weight of ``embed``. They follow
+    from a ``GeodesicLoader``, and a global weight that unfolds the map and fades. They follow
     ``torch.manual_seed``. The model is left in evaluation mode.
 
     Args:
         model: A baseline or a ``GGAE``, whose encoder works on features alone.
-        data: The training graph.
+        data: The training graph. Put ``data.x`` on the model's device if it fits there.
         steps: The number of updates.
         batch_size: The number of nodes in a batch.
         lr: The peak learning rate.
         groups: A label per node, such as ``data.sequence``. Batches then hold whole groups.
+        one_cycle: Whether the rate rises to ``lr`` and falls to 0. The paper keeps it constant.
         progress: Whether to show a progress bar.
     """
     steps, batch_size = _checks.count("steps", steps), _checks.count("batch_size", batch_size)
     geometry = model.geometry if isinstance(model, GGAE) and model.geometry.scale_free else None
     loader: Iterable[Any]
     if groups is None and geometry is not None and geometry.geodesics is not None:
-        anchors = max(1, batch_size // (1 + _COMPANIONS))
-        options: dict[str, Any] = {"batch_size": anchors, "num_companions": _COMPANIONS}
-        loader = GeodesicLoader(Data(x=data.x), geometry.geodesics, **options)
+        companions = min(_COMPANIONS[geometry.estimator], geometry.geodesics.index.size(1))
+        loader = GeodesicLoader(
+            Data(num_nodes=data.num_nodes),
+            geometry.geodesics,
+            batch_size=max(1, batch_size // (1 + companions)),
+            num_companions=companions,
+        )
     else:
-        members = _members(groups, data.num_nodes)
-        count = max(1, batch_size * len(members) // data.num_nodes)
-        loader = torch.utils.data.DataLoader(members, count, True, collate_fn=torch.cat)
+        loader = _uniform_batches(groups, data.num_nodes, batch_size)
 
     device, losses = next(model.parameters()).device, []
     optimizer = torch.optim.Adam(model.train().parameters(), fused=True)
     initial_weight = geometry.global_weight if geometry is not None else 0
     batches = islice(chain.from_iterable(repeat(loader)), steps)
     for step, batch in enumerate(tqdm(batches, "fit", steps, leave=False, disable=not progress)):
-        x = (batch.x if isinstance(batch, Data) else data.x[batch]).to(device)
+        n_id = batch.n_id if isinstance(batch, Data) else batch
+        x = data.x[n_id.to(data.x.device, non_blocking=True)].to(device)
         z = model.encode(x)
-        if geometry is not None and initial_weight and step % 10 == 0:
-            local = float(geometry.per_node(z.detach(), batch).mean())
-            geometry.global_weight = global_weight(step / steps, local)
-        optimizer.param_groups[0]["lr"] = lr * rate_factor((step + 0.5) / steps)
+        if geometry is not None and initial_weight and step % _CHECK_EVERY == 0:
+            least = _least_weight(geometry, z, batch)
+        if geometry is not None and initial_weight:
+            geometry.global_weight = max(faded_weight(step / steps), least)
+        optimizer.param_groups[0]["lr"] = lr * (
+            rate_factor((step + 0.5) / steps) if one_cycle else 1
+        )
         optimizer.zero_grad()
         loss = model.loss(z, x, batch)
-        if not loss.isfinite():
-            raise RuntimeError(f"The loss is {loss.item()} at step {step}. Lower lr or the weight.")
+        if (loss.is_cpu or step % _CHECK_EVERY == 0 or step == steps - 1) and not loss.isfinite():
+            raise Diverged(f"The loss is {loss.item()} at step {step}. Lower lr or the weight.")
         loss.backward()
         optimizer.step()
-        losses.append(loss.item())
+        losses.append(loss.detach())
     if geometry is not None:
         geometry.global_weight = initial_weight
     model.eval()
-    return losses
+    return torch.stack(losses).tolist()
 
 
-def _members(groups: Tensor | None, num_nodes: int) -> Any:
+@torch.no_grad()
+def _least_weight(geometry: GeometryPreservingLoss, z: Tensor, batch: Any) -> float:
+    """How far the global weight may fade for now.
+
+    Reconstruction keeps an unfolded map from folding again, so then it may fall to 0 even on a
+    noisy graph, and its target's errors do not stay in the map. But where that target is far better
+    than the map by the local term too, as on a cycle, it is worth keeping.
+    """
+    assert geometry.geodesics is not None
+    n_id = batch.n_id if isinstance(batch, Data) else batch
+    target = geometry.geodesics.coordinates[n_id, : z.size(1)].to(z)
+    local, ideal = (float(geometry.per_node(rows, batch).mean()) for rows in (z, target))
+    if ideal < local / 4:
+        return _KEPT
+    geometry.global_weight = 1.0
+    misfit = 2 * float(geometry(z, batch)) - local
+    return noise_floor(local) * min(1, max(0, misfit / _SETTLED - 1))
+
+
+def _uniform_batches(groups: Tensor | None, num_nodes: int, batch_size: int) -> Iterable[Tensor]:
     if groups is None:
-        return torch.arange(num_nodes)[:, None]
+        nodes: Any = range(num_nodes)
+        return DataLoader(nodes, batch_size, True, collate_fn=torch.tensor)
     if groups.shape != (num_nodes,):
         raise ValueError(f"groups must have shape [{num_nodes}], not {list(groups.shape)}.")
-    return groups.argsort(stable=True).cpu().split(groups.unique(return_counts=True)[1].tolist())
+    members = groups.argsort(stable=True).cpu().split(groups.unique(return_counts=True)[1].tolist())
+    count = max(1, batch_size * len(members) // num_nodes)
+    return DataLoader(members, count, True, collate_fn=torch.cat)  # type: ignore[arg-type]

@@ -6,16 +6,22 @@ _WARM_UP = 0.3
 _GLOBAL_WEIGHT, _FADE = 30.0, (0.25, 0.55)
 
 
-def global_weight(progress: float, local: float) -> float:
-    """A weight that first unfolds the map and then fades, given the value of the local term.
+def faded_weight(progress: float) -> float:
+    """A global weight that first unfolds the map and then fades.
 
-    The term's share of the loss falls linearly, since a sudden change would upset Adam. The weight
-    stays above 30 × the local term: where the graph is noisy or does not fit the dimension, the
-    local term alone would fold the map again.
+    The term's share of the loss falls linearly, since a sudden change would upset Adam.
     """
     left = min(1, max(0, (_FADE[1] - progress) / (_FADE[1] - _FADE[0])))
     share = left * _GLOBAL_WEIGHT / (1 + _GLOBAL_WEIGHT)
-    return max(share / (1 - share), _GLOBAL_WEIGHT * local)
+    return share / (1 - share)
+
+
+def noise_floor(local: float) -> float:
+    """The least safe global weight, given the value of the local term.
+
+    Where the graph is noisy or does not fit the dimension, that term alone would fold the map.
+    """
+    return _GLOBAL_WEIGHT * local
 
 
 def rate_factor(progress: float) -> float:

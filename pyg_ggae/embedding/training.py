@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 
 from pyg_ggae._archive import section
-from pyg_ggae.embedding.schedule import global_weight, rate_factor
+from pyg_ggae.embedding.schedule import faded_weight, noise_floor, rate_factor
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.loader.loader import GeodesicLoader
 from pyg_ggae.loss.module import GeometryPreservingLoss
@@ -59,7 +59,7 @@ class Training:
                 local = float(self.geometry.per_node(z.detach(), batch).mean())
                 if math.isnan(local):
                     raise RuntimeError(f"The encoder's output is NaN or infinite at step {step}.")
-            self.geometry.global_weight = global_weight(step / total, local)
+            self.geometry.global_weight = max(faded_weight(step / total), noise_floor(local))
             self.optimizer.param_groups[0]["lr"] = _PEAK_RATE * rate_factor((step + 0.5) / total)
             self.optimizer.zero_grad()
             self.geometry(z, batch).backward()

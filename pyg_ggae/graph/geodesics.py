@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -15,6 +16,7 @@ from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.nearest import MAX_PAIRS, nearest
 from pyg_ggae.graph.read import (
     EdgeLength,
+    Edges,
     EdgeType,
     chosen_edge_types,
     chosen_node_type,
@@ -51,6 +53,9 @@ class Geodesics:
         node_type: For ``HeteroData``, the nodes to work on.
         edge_types: For ``HeteroData``, which of the edge types within ``node_type`` to use, by
             default all. Per-edge tensors list them one after another.
+        scaffold: A second graph on the same nodes, with lengths in the same unit, such as the
+            k-NN graph of the features. Its edges are added for ``coordinates`` and ``component``
+            alone, so that the global term can arrange a graph that has fallen into pieces.
         max_pairs: A table with more entries, counted as N × its longest row, is refused. The
             default allows 3.2 GB.
         distributed: Whether all ranks of ``torch.distributed``, each making this same call, share
@@ -77,6 +82,7 @@ class Geodesics:
         edge_mask: Tensor | None = None,
         node_type: str | None = None,
         edge_types: Sequence[EdgeType] | None = None,
+        scaffold: Any = None,
         max_pairs: int = MAX_PAIRS,
         distributed: bool = False,
     ) -> None:
@@ -94,9 +100,11 @@ class Geodesics:
         index, distance = nearest(graph, self.k, self.radius, int(max_pairs), team, gpu)
         self.index, self.distance = index.to(gpu), distance.to(gpu)
         self.spacing = torch.from_numpy(spacing(distance.numpy(force=True))).to(gpu)
+        self.fingerprint = graph.fingerprint
+        if scaffold is not None:
+            graph = clean(_joined(graph, read_edges(scaffold)), node_mask)
         self.component = torch.from_numpy(graph.component[graph.place]).to(gpu)
         self.component_size = torch.from_numpy(graph.sizes).to(gpu)
-        self.fingerprint = graph.fingerprint
         self._coordinates: Graph | Tensor = graph
         if distributed:  # now, while all the ranks are here
             self._coordinates = torch.from_numpy(Landmarks(graph, team).coordinates())
@@ -204,6 +212,16 @@ class Geodesics:
 
     def __repr__(self) -> str:
         return f"Geodesics(num_nodes={self.num_nodes}, k={self.k}, radius={self.radius})"
+
+
+def _joined(graph: Graph, extra: Edges) -> Edges:
+    if extra.num_nodes != graph.num_nodes:
+        raise ValueError(
+            f"The scaffold has {extra.num_nodes} nodes and the graph has {graph.num_nodes}. Build "
+            "both on the same nodes, and set num_nodes on each."
+        )
+    index, length = graph.edges()
+    return Edges(np.hstack([index, extra[0]]), np.hstack([length, extra[1]]), graph.num_nodes)
 
 
 def check_bounds(k: int | None, radius: float | None) -> tuple[int | None, float | None]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 from torch_geometric.nn.inits import reset
 
 from pyg_ggae import _checks
@@ -69,18 +70,23 @@ class GGAE(nn.Module):
         ``batch`` is as for the geometry loss, and only the rows that it reads are scored.
         """
         geometry = self.geometry(z, batch)
-        decoded = self.decode(z, **decoder_args)
-        if decoded.shape[1:] != x.shape[1:] or len(x) < len(z):
-            raise ValueError(
-                f"The decoder returned shape {list(decoded.shape)} for features of shape "
-                f"{list(x.shape)}. Give it the shape of x."
-            )
+        decoded, x = self.decode(z, **decoder_args)[: len(z)], x[: len(z)]
+        require_same_shape(decoded, x)
         rows = self.geometry.rows(z, batch)
-        z, decoded, x = (part[: len(z)][rows].to(geometry.dtype) for part in (z, decoded, x))
-        error = (decoded - x).square().mean()
+        z, decoded, x = (part[rows].to(geometry.dtype) for part in (z, decoded, x))
+        error = mse_loss(decoded, x)
         if not self.geometry.scale_free:
             return error + self.alpha * geometry
-        variance = x.detach().var(0, correction=0).mean()
+        shifted = x.detach() - x[:1].detach()  # exactly 0 for constant features
+        variance = mse_loss(shifted, shifted.mean(0).expand_as(x))  # var(0) is far slower
         size = 0.5 * (z.square().mean() / _SIZE**2 + 1e-12).log()
         error = error / torch.where(variance > 0, variance, 1.0)
         return error + self.alpha * geometry + _SIZE_WEIGHT * size.square()
+
+
+def require_same_shape(decoded: Tensor, x: Tensor) -> None:
+    if decoded.shape != x.shape:
+        raise ValueError(
+            f"The decoder returned shape {list(decoded.shape)} for features of shape "
+            f"{list(x.shape)}. Give it the shape of x."
+        )
