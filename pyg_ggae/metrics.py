@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pyg_ggae import _checks
 from pyg_ggae.graph.clean import Graph, clean
+from pyg_ggae.graph.geodesics import as_ids, check_range
 from pyg_ggae.graph.paths import distances
 from pyg_ggae.graph.read import EdgeLength, read_edges
 
@@ -27,6 +28,7 @@ def evaluate(
     *,
     ks: Sequence[int] = range(10, 201, 10),
     num_sources: int | None = None,
+    sources: Tensor | None = None,
     edge_length: EdgeLength = None,
     node_type: str | None = None,
 ) -> dict[str, float]:
@@ -45,10 +47,11 @@ def evaluate(
             that leaves none for any node, half of what each reaches is used.
         num_sources: How many nodes to measure from, always the same ones. The default is all up to
             3,500 nodes and 500 beyond, which keeps time and memory linear in N.
+        sources: A mask or the ids of the nodes to draw those from, such as the test nodes.
         edge_length: As for ``Geodesics``.
         node_type: As for ``Geodesics``.
     """
-    rows = _Rows(z, reference, num_sources, edge_length, node_type)
+    rows = _Rows(z, reference, num_sources, sources, edge_length, node_type)
     sizes = np.array([_checks.count("Each of ks", k) for k in ks])
     stride = -(-rows.size * len(rows.sources) // _RANKED_PAIRS)
     overlaps, halves, pairs, histograms = [], [], [], []
@@ -78,6 +81,7 @@ def recall(
     *,
     k: int = 10,
     num_sources: int | None = None,
+    sources: Tensor | None = None,
     edge_length: EdgeLength = None,
     node_type: str | None = None,
 ) -> float:
@@ -89,7 +93,7 @@ def recall(
     """
     k = _checks.count("k", k)
     shares = []
-    for i, true, latent in _Rows(z, reference, num_sources, edge_length, node_type):
+    for i, true, latent in _Rows(z, reference, num_sources, sources, edge_length, node_type):
         true[i] = latent[i] = np.inf
         if count := min(k, int(np.isfinite(true).sum())):
             limit = np.partition(true, count - 1)[count - 1] * (1 + 1e-6)
@@ -105,6 +109,7 @@ class _Rows:
         z: Tensor | np.ndarray,
         reference: Any,
         num_sources: int | None,
+        sources: Tensor | None,
         edge_length: EdgeLength,
         node_type: str | None,
     ) -> None:
@@ -124,12 +129,16 @@ class _Rows:
             )
         if not np.isfinite(self.z).all():
             raise ValueError("z holds NaN or infinite values, so it has no distances to score.")
+        if sources is not None:
+            joined &= _as_mask(sources, self.size)
         if not joined.any():
-            raise ValueError("The reference holds no finite distance between two nodes.")
+            raise ValueError(
+                "The reference holds no finite distance from a source to another node."
+            )
         if num_sources is None:
             num_sources = self.size if self.size <= _ALL_SOURCES else 500
         self.sources = np.arange(self.size)
-        if _checks.count("num_sources", num_sources) < self.size:
+        if _checks.count("num_sources", num_sources) < self.size or sources is not None:
             self.sources = np.random.default_rng(0).permutation(self.sources[joined])[:num_sources]
 
     def __iter__(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
@@ -141,6 +150,14 @@ class _Rows:
             else:
                 true = self.reference[some]
             yield from zip(some.tolist(), true, cdist(self.z[some], self.z), strict=True)
+
+
+def _as_mask(sources: Tensor, size: int) -> np.ndarray:
+    sources = torch.as_tensor(sources).cpu()
+    if sources.dtype == torch.bool and sources.shape == (size,):
+        return sources.numpy()
+    check_range(as_ids(sources), size)
+    return np.isin(np.arange(size), sources.numpy())
 
 
 def _float64(values: Tensor | np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What the loss is worth on real graphs. Run ``python -m benchmarks.graphs --help``."""

@@ -1,0 +1,148 @@
+"""Methods that see the graph alone. Each takes ``(data, dim, setting, seed, effort, device)``."""
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.linalg import eigsh
+from torch.nn.functional import logsigmoid
+from torch_geometric.data import Data
+from torch_geometric.utils import to_scipy_sparse_matrix
+
+from benchmarks.graphs.gnn import minimize
+from pyg_ggae import Geodesics, embed
+
+_PAIRS = 2_000_000  # for PyMDE
+
+
+def structure(data):
+    return Data(
+        edge_index=data.edge_index, edge_length=data.get("edge_length"), num_nodes=data.num_nodes
+    )
+
+
+def ours(data, dim, setting, seed, effort, device):
+    return embed(
+        structure(data), dim, seed=seed, steps=2 if effort.smoke else None, progress=False
+    ).z
+
+
+def landmarks(data, dim, setting, seed, effort, device):
+    return Geodesics(structure(data), k=1).coordinates[:, :dim]
+
+
+def _matrix(data):
+    """The lengths, rescaled to a mean of 1 as the peers expect, and that unit."""
+    length = data.get("edge_length", torch.ones(data.num_edges)).double()
+    unit = float(length.mean())
+    length = (length / unit).clamp(min=1e-3)
+    return to_scipy_sparse_matrix(data.edge_index, length, data.num_nodes).tocsr(), unit
+
+
+def sgd2(data, dim, iterations, seed, effort, device):
+    import s_gd2
+
+    matrix, unit = _matrix(data)
+    edges = matrix.tocoo()
+    once = edges.row < edges.col
+    ends, length = (edges.row[once], edges.col[once]), edges.data[once]
+    z = s_gd2.layout_sparse(*ends, 200, length, t_max=iterations, random_seed=seed)
+    return unit * torch.from_numpy(z)
+
+
+def pymde(data, dim, loss, seed, effort, device):
+    """``preserve_distances`` on the edges and about two million pairs, from landmark Isomap.
+
+    Its own sampler searches from every node, which takes hours on the larger graphs.
+    """
+    import pymde
+
+    matrix, unit = _matrix(data)
+    size, random = data.num_nodes, np.random.default_rng(seed)
+    origins = random.permutation(size)[: max(200, 20_000_000 // size)]
+    share, edges = _PAIRS / len(origins) / size, matrix.tocoo()
+    parts = [(edges.row, edges.col, edges.data)]
+    for some in np.array_split(origins, len(origins) // 20):
+        found = dijkstra(matrix, indices=some)
+        i, j = np.nonzero((random.random(found.shape) < share) & np.isfinite(found) & (found > 0))
+        parts.append((some[i], j, found[i, j]))
+    i, j, length = (torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True))
+    pairs = torch.stack([i, j], 1).long().sort().values.to(device)
+    distortion = getattr(pymde.losses, loss)(length.float().to(device))
+    start = landmarks(data, dim, None, seed, effort, device) / unit
+    start = (start + 0.1 * torch.randn_like(start) + _offsets(matrix, dim)).to(device)
+    problem = pymde.MDE(size, dim, pairs, distortion, device=device)
+    return unit * problem.embed(start - start.mean(0), max_iter=effort.steps(300)).cpu()
+
+
+def _offsets(matrix, dim):
+    """Moves all components but the largest out of each other's way."""
+    count, component = connected_components(matrix)
+    offset = 10 * torch.randn(count, dim)
+    offset[np.bincount(component).argmax()] = 0
+    return offset[component]
+
+
+def spectral(data, dim, regularization, seed, effort, device):
+    """Laplacian eigenmaps. Adding a multiple of the mean degree keeps small parts from winning."""
+    matrix = to_scipy_sparse_matrix(data.edge_index, num_nodes=data.num_nodes).tocsr().astype(float)
+    degree = np.asarray(matrix.sum(1))
+    scale = (degree + regularization * degree.mean()) ** -0.5
+    start = np.random.default_rng(seed).random(data.num_nodes)
+    vectors = eigsh(
+        matrix.multiply(scale).multiply(scale.T).tocsr(), dim + 1, which="LA", v0=start, tol=1e-4
+    )[1]
+    return torch.from_numpy(scale * vectors[:, :-1]).float()
+
+
+def node2vec(data, dim, q, seed, effort, device):
+    """Grover and Leskovec (2016), with p = 1, walks of 20, windows of 5 and one negative a pair.
+
+    PyG's ``Node2Vec`` has the same loss, but its walks need a compiled extension.
+    """
+    size, steps = data.num_nodes, effort.steps(500)
+    walks = _walks(data.edge_index.to(device), size, 1024 * min(steps, 100), q)
+    table = torch.nn.Embedding(size, dim, device=device)
+    torch.nn.init.normal_(table.weight, std=0.1)
+
+    def loss():
+        z = table(walks[torch.randint(len(walks), (1024,), device=device)])
+        others = table(torch.randint(size, z.shape[:2], device=device))
+        gap = (torch.arange(20, device=device)[:, None] - torch.arange(20, device=device)).abs()
+        terms = logsigmoid(z @ z.mT) + logsigmoid(-z @ others.mT)
+        return -(terms * ((gap > 0) & (gap <= 5))).mean()
+
+    minimize(loss, table.parameters(), steps, lr=0.02)
+    return table.weight.detach().cpu()
+
+
+def _walks(index, size, count, q):
+    """Second-order walks, by rejection. ``index`` is sorted."""
+    ptr = torch.searchsorted(index[0].contiguous(), torch.arange(size + 1, device=index.device))
+    keys, degree = index[0] * size + index[1], ptr.diff()
+    walk = [degree.clamp(max=1).float().multinomial(count, replacement=True)]
+    for _ in range(19):
+        here, before = walk[-1], walk[max(-2, -len(walk))]
+        chosen, waiting = here, torch.ones_like(here, dtype=torch.bool)
+        for _ in range(1 if q == 1 else 8):
+            offer = index[1, ptr[here] + torch.randint_like(here, 2**62) % degree[here]]
+            key = before * size + offer
+            close = (keys[torch.searchsorted(keys, key).clamp(max=len(keys) - 1)] == key) | (
+                offer == before
+            )
+            chosen = torch.where(waiting, offer, chosen)
+            waiting &= torch.rand(count, device=index.device) * max(1, 1 / q) > torch.where(
+                close, 1, 1 / q
+            )
+        walk.append(chosen)
+    return torch.stack(walk, 1)
+
+
+# Each method with the settings that it may choose from.
+METHODS = {
+    "embed": (ours, [None]),
+    "landmarks": (landmarks, [None]),
+    "s_gd2": (sgd2, [30]),
+    "PyMDE": (pymde, ["Absolute", "Quadratic", "WeightedQuadratic"]),
+    "spectral": (spectral, [0.01, 0.1, 1]),
+    "Node2Vec": (node2vec, [1, 0.5, 2]),
+}
