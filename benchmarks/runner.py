@@ -21,7 +21,7 @@ class Runner:
     workers: int = 1
 
     def once(self, key, compute):
-        """The dict of numbers and arrays that ``compute()`` gives, read from disk if it is there."""
+        """The dict of numbers and arrays from ``compute()``, read from disk if it is there."""
         path = self.folder / "runs" / ("_".join(map(str, key)).replace(" ", "-") + ".npz")
         if not path.exists():
             start, result = time.perf_counter(), compute()

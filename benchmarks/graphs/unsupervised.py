@@ -62,7 +62,7 @@ def _forms(method, z):
 
 
 def _best_geometry(method, z, data, among, effort):
-    """Peers that compare angles are scored raw and normalised, and keep the better of each score."""
+    """Peers that compare angles are scored raw and normalised, and keep each better score."""
     scores = [geometry_scores(form, data, among, effort) for form in _forms(method, z)]
     return {key: max(score[key] for score in scores) for key in scores[0]}
 

@@ -106,7 +106,7 @@ def load(case, budget):
 
 
 def drop_edges(data, points, share):
-    """Drops each of a node's ten choices by itself. An edge stays if either end still chooses it."""
+    """Drops each of a node's ten choices by itself. An edge stays if either end chooses it."""
     chosen = nearest_pairs(points.double(), 10)
     draw = torch.rand(chosen.size(1), generator=torch.Generator().manual_seed(0))
     data.edge_index = to_undirected(chosen[:, draw >= share])
