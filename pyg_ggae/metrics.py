@@ -1,24 +1,19 @@
 """How well an embedding keeps a graph's geometry, in float64."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from torch import Tensor
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.geodesics import as_ids, check_range
-from pyg_ggae.graph.paths import distances
-from pyg_ggae.graph.read import EdgeLength, read_edges
+from pyg_ggae.graph.read import EdgeLength
+from pyg_ggae.graph.sampled import ALL_SOURCES, Rows
 
 __all__ = ["evaluate", "recall"]
 
 _SIGMAS = (0.01, 0.1, 1)
-_ALL_SOURCES = 3500  # up to this many nodes, every one is a source
 _RANKED_PAIRS = 2**23
 
 
@@ -51,7 +46,7 @@ def evaluate(
         edge_length: As for ``Geodesics``.
         node_type: As for ``Geodesics``.
     """
-    rows = _Rows(z, reference, num_sources, sources, edge_length, node_type)
+    rows = Rows(z, reference, num_sources, sources, edge_length, node_type)
     sizes = np.array([_checks.count("Each of ks", k) for k in ks])
     stride = -(-rows.size * len(rows.sources) // _RANKED_PAIRS)
     overlaps, halves, pairs, histograms = [], [], [], []
@@ -68,7 +63,10 @@ def evaluate(
         elif len(ids):
             halves.append(_overlap(true, latent, np.array([(len(ids) + 1) // 2])))
 
-    scores = {"knn": float(np.mean(overlaps or halves)), "spearman": _spearman(np.hstack(pairs))}
+    scores = {
+        "knn": float(np.mean(overlaps or halves)),
+        "spearman": rank_correlation(np.hstack(pairs)),
+    }
     for sigma in _SIGMAS:
         p, q = (_density(side, sigma) for side in zip(*histograms, strict=True))
         scores[f"kl_{sigma}"] = float(np.sum(p * np.log(p / q)))
@@ -93,89 +91,22 @@ def recall(
     """
     k = _checks.count("k", k)
     shares = []
-    for i, true, latent in _Rows(z, reference, num_sources, sources, edge_length, node_type):
-        true[i] = latent[i] = np.inf
-        if count := min(k, int(np.isfinite(true).sum())):
-            limit = np.partition(true, count - 1)[count - 1] * (1 + 1e-6)
-            shares.append(np.mean(true[_nearest(latent, count)] <= limit))
+    for i, true, latent in Rows(z, reference, num_sources, sources, edge_length, node_type):
+        found, limit = nearest_in_map(i, true, latent, k)
+        if len(found):
+            shares.append(np.mean(found <= limit))
     return float(np.mean(shares))
 
 
-class _Rows:
-    """Yields each source with its true and its latent distances to all nodes."""
-
-    def __init__(
-        self,
-        z: Tensor | np.ndarray,
-        reference: Any,
-        num_sources: int | None,
-        sources: Tensor | None,
-        edge_length: EdgeLength,
-        node_type: str | None,
-    ) -> None:
-        self.reference: np.ndarray | Graph
-        if isinstance(reference, (Tensor, np.ndarray)):
-            self.reference = _distance_matrix(reference)
-            joined = np.isfinite(self.reference).sum(1) > 1
-        else:
-            graph = clean(read_edges(reference, edge_length, node_type)).require_edges()
-            self.reference, joined = graph, np.diff(graph.ptr)[graph.place] > 0
-        self.size = len(joined)
-        self.z = _float64(z)
-        if self.z.ndim != 2 or len(self.z) != self.size:
-            raise ValueError(
-                f"z has shape {list(self.z.shape)}, but the reference has {self.size} nodes. "
-                "Give one row per node."
-            )
-        if not np.isfinite(self.z).all():
-            raise ValueError("z holds NaN or infinite values, so it has no distances to score.")
-        if sources is not None:
-            joined &= _as_mask(sources, self.size)
-        if not joined.any():
-            raise ValueError(
-                "The reference holds no finite distance from a source to another node."
-            )
-        if num_sources is None:
-            num_sources = self.size if self.size <= _ALL_SOURCES else 500
-        self.sources = np.arange(self.size)
-        if _checks.count("num_sources", num_sources) < self.size or sources is not None:
-            self.sources = np.random.default_rng(0).permutation(self.sources[joined])[:num_sources]
-
-    def __iter__(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        step = max(torch.get_num_threads(), 2**22 // self.size)
-        for some in np.split(self.sources, range(step, len(self.sources), step)):
-            if isinstance(self.reference, Graph):
-                place = self.reference.place
-                true = _float64(distances(self.reference, list(place[some, None])).take(place, 1))
-            else:
-                true = self.reference[some]
-            yield from zip(some.tolist(), true, cdist(self.z[some], self.z), strict=True)
-
-
-def _as_mask(sources: Tensor, size: int) -> np.ndarray:
-    sources = torch.as_tensor(sources).cpu()
-    if sources.dtype == torch.bool and sources.shape == (size,):
-        return sources.numpy()
-    check_range(as_ids(sources), size)
-    return np.isin(np.arange(size), sources.numpy())
-
-
-def _float64(values: Tensor | np.ndarray) -> np.ndarray:
-    if isinstance(values, Tensor):
-        values = values.detach().cpu().double().numpy()
-    return np.asarray(values, np.float64)
-
-
-def _distance_matrix(reference: Tensor | np.ndarray) -> np.ndarray:
-    matrix = _float64(reference)
-    if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
-        raise ValueError(
-            f"A reference matrix must be square, not of shape {list(matrix.shape)}. For true "
-            "coordinates, pass torch.cdist(coordinates, coordinates)."
-        )
-    if not (matrix >= 0).all():
-        raise ValueError("The reference has negative or NaN distances. Use inf for unreachable.")
-    return matrix
+def nearest_in_map(
+    i: int, true: np.ndarray, latent: np.ndarray, k: int
+) -> tuple[np.ndarray, float]:
+    """The true distances to node i's k nearest in ``z``, and the most that counts as a hit."""
+    true, latent = np.delete(true, i), np.delete(latent, i)
+    count = min(k, int(np.isfinite(true).sum()))
+    if not count:
+        return true[:0], 0.0
+    return true[_nearest(latent, count)], np.partition(true, count - 1)[count - 1] * (1 + 1e-6)
 
 
 def _nearest(distance: np.ndarray, k: int) -> np.ndarray:
@@ -191,7 +122,7 @@ def _overlap(true: np.ndarray, latent: np.ndarray, sizes: np.ndarray) -> float:
     return float(np.mean((np.maximum(a, b) < sizes[:, None]).sum(1) / sizes))
 
 
-def _spearman(pairs: np.ndarray) -> float:
+def rank_correlation(pairs: np.ndarray) -> float:
     ranks = rankdata(pairs, axis=1)
     return float(np.corrcoef(ranks)[0, 1]) if np.ptp(ranks, axis=1).all() else 0.0
 
@@ -199,9 +130,9 @@ def _spearman(pairs: np.ndarray) -> float:
 def _condense(distance: np.ndarray) -> tuple[np.ndarray, np.ndarray | float, float]:
     """A row as values, their counts and its maximum. Long rows shrink to the means of fine bins."""
     longest = distance.max(initial=0)
-    if len(distance) <= _ALL_SOURCES or not longest:
+    if len(distance) <= ALL_SOURCES or not longest:
         return distance, 1.0, longest
-    bins = (distance * (_ALL_SOURCES / longest)).astype(np.int64)
+    bins = (distance * (ALL_SOURCES / longest)).astype(np.int64)
     counts = np.bincount(bins)
     return np.bincount(bins, distance) / np.maximum(counts, 1), counts, longest
 

@@ -12,10 +12,12 @@ from torch_geometric.data import Data, HeteroData
 from tqdm.auto import tqdm
 
 from pyg_ggae import _archive, _checks
+from pyg_ggae.embedding.flat import plane_figure
 from pyg_ggae.embedding.layout import Layout
+from pyg_ggae.embedding.quality import measure
 from pyg_ggae.embedding.result import Embedding, as_features
 from pyg_ggae.embedding.training import Training, encode, takes_edges
-from pyg_ggae.graph.clean import clean
+from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.read import EdgeLength, read_edges
 from pyg_ggae.loader.forms import with_edge_index
@@ -40,6 +42,8 @@ def embed(
     """Embeds a graph so that distances between nodes follow its shortest paths.
 
     It trains a small MLP on ``data.x``, or your encoder. Without either it fits free coordinates.
+    In two dimensions, a graph whose edge lengths are those of one plane figure gets that figure,
+    bends and holes included.
 
     Args:
         data: Any graph that ``Geodesics`` takes. It is not changed.
@@ -69,6 +73,14 @@ def embed(
     if num_neighbors is not None and (encoder is None or not takes_edges(encoder)):
         raise ValueError("num_neighbors applies to a GNN only. Pass one as encoder=.")
 
+    if steps is not None:
+        steps = _checks.count("steps", steps)
+
+    figure = plane_figure(graph, table, x) if dim == 2 else None
+    if figure is not None and x is None and encoder is None:
+        return _result(torch.from_numpy(figure).float(), graph, table, None)
+    if figure is not None:
+        table.coordinates[:, :2] = torch.from_numpy(figure)
     if device is not None:
         torch.empty(0, device=device)  # starts CUDA, so that its random state is saved too
     with torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized())):
@@ -80,8 +92,10 @@ def embed(
             x = torch.arange(table.num_nodes) if x is None else x
             if encoder is None:
                 encoder = _stock_encoder(x, dim)
-            job = _training(encoder.to(device), data, x, dim, table, num_neighbors)
-        total = job.STEPS if steps is None else _checks.count("steps", steps)
+            job = _training(
+                encoder.to(device), data, x, dim, table, num_neighbors, figure is not None
+            )
+        total = steps or job.STEPS
         run = {"graph": table.fingerprint.lengths, "dim": dim, "seed": seed, "steps": total}
         if checkpoint is not None:
             run["features"] = 0 if x is None else zlib.crc32(x.double().cpu().numpy().tobytes())
@@ -90,11 +104,14 @@ def embed(
             _optimize(job, run, checkpoint, progress)
         z = job.result()
     del job
+    return _result(z, graph, table, encoder)
 
+
+def _result(z: Tensor, graph: Graph, table: Geodesics, encoder: nn.Module | None) -> Embedding:
     geometry = GeometryPreservingLoss(table, estimator="stress", global_weight=0)
     scale = 1.0 if encoder is None else geometry.scale(z)
     edge_index = torch.from_numpy(graph.edges()[0])
-    return Embedding(scale * z, geometry.per_node(z), edge_index, encoder, scale)
+    return Embedding(scale * z, geometry.per_node(z), edge_index, encoder, scale, measure(z, graph))
 
 
 def _stock_encoder(x: Tensor, dim: int) -> nn.Module:
@@ -115,6 +132,7 @@ def _training(
     dim: int,
     table: Geodesics,
     num_neighbors: Sequence[int] | None,
+    exact: bool,
 ) -> Training:
     inputs = Data(x=x)
     if takes_edges(encoder):
@@ -128,7 +146,7 @@ def _training(
         raise ValueError(
             f"The encoder returns rows of shape {list(shape[1:])}, but dim={dim}. Make them agree."
         )
-    return Training(encoder, inputs, table, num_neighbors)
+    return Training(encoder, inputs, table, num_neighbors, exact)
 
 
 def _optimize(

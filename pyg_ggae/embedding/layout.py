@@ -6,52 +6,85 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_ggae._jit import in_threads, inline, vector_kernel
+from pyg_ggae._jit import in_threads, inline, kernel, vector_kernel
+from pyg_ggae.embedding import untangling
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.landmarks import Landmarks
+from pyg_ggae.graph.packing import side_by_side
 
 _MOMENTUM = 0.8
 _DAMPING = 0.6  # all nodes move at once, so whole moves would overshoot
+_DRAWN = 64  # landmarks a step
+_FAR_SHARE = 0.9, 0.8  # of a move, at the start and once the map has settled
+_SETTLING = 0.65  # of the steps
+_UNTANGLING_RATE, _HOLDING_RATE = 0.08, 0.18
+_LOOK_EVERY = 5
 
 
 class Layout:
-    """Minimises Σ (‖z_i − z_j‖ − δ_ij)² / δ_ij² over each node's nearest nodes and landmarks.
+    """Holds each node at its true distances from its nearest nodes and from landmarks.
 
-    A step moves every node to the weighted mean of where its pairs want it, with momentum. A
-    landmark counts for all the nodes that it stands for. Unlike the global term, this holds far
-    pairs to their true distances, which matters when no smooth encoder ties the nodes together.
+    A step moves every node towards where those pairs want it, with momentum. Unlike the global
+    term, this keeps far distances too, which matters when no smooth encoder ties nodes together.
+    The last steps untangle neighbourhoods, while weaker steps of the first kind hold the shape.
+
+    In a small world nearly all pairs are about equally far, which few dimensions cannot show. The
+    part that they share is taken off the far distances, and the rest stretched to the same mean.
+    On a graph that fits its dimension, that part is 0.
     """
 
     STEPS, SEGMENT = 100, 20
 
     def __init__(self, graph: Graph, table: Geodesics, dim: int, seed: int) -> None:
-        order, bounds = graph.node, graph.bounds
-        landmarks = Landmarks(graph)
-        self._place, self._bounds = graph.place, bounds
+        order, self._graph, self._seed = graph.node, graph, seed
+        landmarks = Landmarks(graph, count=int(np.clip(2**24 // graph.num_nodes, 64, 1024)))
         start = landmarks.coordinates(dim)[order]
         index, distance = table.index.numpy(), table.distance.numpy()
         width = table.spacing.numpy()[order]
         # Single precision suffices in units of the typical spacing.
         self._unit = np.median(width)
-        self._near = self._place[index[order]], distance[order] / self._unit, width / self._unit
+        self._near = graph.place[index[order]], distance[order] / self._unit, width / self._unit
         far = np.divide(landmarks.distance.T, self._unit, order="C")
-        self._far = graph.component, graph.sizes, landmarks.ptr, landmarks.chosen, far
+        self._far = graph.component, landmarks.ptr, landmarks.chosen, far
         # Nodes that the landmarks cannot tell apart need a nudge to separate.
         nudge = np.random.default_rng(seed).standard_normal(start.shape, np.float32)
         self._z = (start + 0.01 * width[:, None] * nudge) / self._unit
         self._velocity = np.zeros_like(self._z)
 
     def run(self, start: int, stop: int, total: int) -> Iterator[None]:
+        settled = round(_SETTLING * total) if untangling.is_affordable(*self._z.shape) else total
+        first, last = _FAR_SHARE
         for step in range(start, stop):
-            self._step(min(_MOMENTUM, 4 * (1 - step / total)))
+            if look := step in (start, settled) or step % _LOOK_EVERY == 0:
+                self._contrast = self._fit_contrast()
+            if step < settled:
+                left = 1 - step / settled
+                self._step(step, min(_MOMENTUM, 4 * left), last + (first - last) * left, _DAMPING)
+            else:
+                if look:
+                    around = untangling.Surroundings(self._z, self._graph, *self._near[:2])
+                left = (total - step) / (total - settled)
+                self._step(step, 0, last, _HOLDING_RATE * left)
+                around.sweep(self._z, _UNTANGLING_RATE * left)
             yield
 
-    def _step(self, momentum: float) -> None:
+    def _step(self, step: int, momentum: float, far_share: float, rate: float) -> None:
         ahead = self._z + np.float32(momentum) * self._velocity
         new = np.empty_like(ahead)
-        in_threads(lambda a, b: _relax(ahead, *self._near, *self._far, new, a, b), len(new), 4096)
+        drawn = np.random.default_rng([self._seed, step]).random(_DRAWN)
+        parts = ahead, *self._near, *self._far, drawn, *self._contrast, far_share, rate, new
+        in_threads(lambda a, b: _relax(*parts, a, b), len(new), 4096)
         self._z, self._velocity = new, new - self._z
+
+    def _fit_contrast(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each component, the δ at which a line through (δ, d) meets 0, and the stretch."""
+        count, x, y, xx, xy = _moments(self._z, *self._far).T
+        with np.errstate(all="ignore"):
+            x, y = x / count, y / count
+            slope = (xy / count - x * y) / (xx / count - x * x)
+            offset = np.nan_to_num(np.clip(x - y / slope, 0, 0.8 * x) * (slope > 0))
+            return offset, np.nan_to_num(x / (x - offset), nan=1)
 
     def state(self) -> dict[str, Tensor]:
         return {"z": torch.from_numpy(self._z), "velocity": torch.from_numpy(self._velocity)}
@@ -61,28 +94,27 @@ class Layout:
 
     def result(self) -> Tensor:
         """The coordinates by node, with the components side by side."""
-        z = _side_by_side(self._z.astype(np.float64), self._bounds) * self._unit
-        return torch.from_numpy(z[self._place]).float()
+        z = side_by_side(self._z, self._graph.bounds, 2) * self._unit
+        return torch.from_numpy(z[self._graph.place]).float()
 
 
-def _side_by_side(z: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Shelves the components' bounding boxes in the first two axes, the largest first."""
-    low, high = np.minimum.reduceat(z, bounds[:-1]), np.maximum.reduceat(z, bounds[:-1])
-    box = (high - low)[:, :2] + 2
-    shift = -(low + high) / 2
-    shift[:, :2] = -low[:, :2]
-    order = np.argsort(-box[:, -1], kind="stable")
-    along = box[order, 0].cumsum() - box[order, 0]
-    if z.shape[1] == 1:
-        shift[order, 0] += along
-    else:
-        shelf_length = max(box[:, 0].max(), np.sqrt(box.prod(1).sum()))
-        _, first, shelf = np.unique(along // shelf_length, return_index=True, return_inverse=True)
-        heights = box[order[first], 1]
-        shift[order, 0] += along - along[first][shelf]
-        shift[order, 1] += (heights.cumsum() - heights)[shelf]
-    z = z + np.repeat(shift, np.diff(bounds), axis=0)
-    return z - np.median(z, axis=0)
+@kernel
+def _moments(
+    z: np.ndarray, component: np.ndarray, ptr: np.ndarray, chosen: np.ndarray, far: np.ndarray
+) -> np.ndarray:
+    """Each component's sums of 1, δ, d, δ² and δ·d, over a few landmarks a node."""
+    sums = np.zeros((len(ptr) - 1, 5))
+    for i in range(len(z)):
+        first, count = ptr[component[i]], ptr[component[i] + 1] - ptr[component[i]]
+        for a in range(min(count, 8)):
+            r = (i + a * count // min(count, 8)) % count
+            x, y = np.float64(far[i, r]), 0.0
+            for c in range(z.shape[1]):
+                y += (z[chosen[first + r], c] - z[i, c]) ** 2
+            if x > 0:
+                for column, value in enumerate((1.0, x, np.sqrt(y), x * x, x * np.sqrt(y))):
+                    sums[component[i], column] += value
+    return sums
 
 
 @vector_kernel
@@ -92,50 +124,49 @@ def _relax(
     near: np.ndarray,
     width: np.ndarray,
     component: np.ndarray,
-    size: np.ndarray,
     ptr: np.ndarray,
     chosen: np.ndarray,
     far: np.ndarray,
+    drawn: np.ndarray,
+    offset: np.ndarray,
+    slope: np.ndarray,
+    far_share: float,
+    rate: float,
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    pull = np.empty(z.shape[1], np.float64)
+    pull = np.empty(z.shape[1], np.float32)
     for i in range(start, stop):
+        part = component[i]
+        first, count = ptr[part], ptr[part + 1] - ptr[part]
+        share = far_share if count > index.shape[1] + 1 else 0.0
         pull[:] = 0
-        total = reach = 0.0
-        floor = (0.5 * width[i]) ** 2
+        total, floor = 0.0, (0.5 * width[i]) ** 2
         for a in range(index.shape[1]):
             if index[i, a] != i:
-                reach = np.float64(near[i, a])
-                total += _add_pull(z, i, index[i, a], reach, 1 / (reach**2 + floor), pull)
-        first, count = ptr[component[i]], ptr[component[i] + 1] - ptr[component[i]]
-        if size[component[i]] > index.shape[1] + 1:
-            stands_for = size[component[i]] / count
-            # A landmark that happens to be close must not count for its whole region.
-            closest = np.inf
-            for r in range(count):
-                if far[i, r] > 0:
-                    closest = min(closest, np.float64(far[i, r]))
-            floor = max(reach**2 * stands_for / index.shape[1], closest**2, floor)
-            for r in range(count):
-                if chosen[first + r] != i:
-                    distance = np.float64(far[i, r])
-                    weight = stands_for / (distance**2 + floor)
-                    total += _add_pull(z, i, chosen[first + r], distance, weight, pull)
+                weight = 1 / (near[i, a] ** 2 + floor)
+                _add_pull(z, i, index[i, a], near[i, a], weight, pull)
+                total += weight
+        pull *= (1 - share) / total if total else 0.0
+        some = min(count, len(drawn)) if share else 0
+        for a in range(some):  # one from each stretch of the landmarks
+            low, high = a * count // some, (a + 1) * count // some
+            r = low + int(drawn[a] * (high - low))
+            distance = slope[part] * max(far[i, r] - offset[part], 0.2 * far[i, r])
+            _add_pull(z, i, chosen[first + r], distance, share / some, pull)
         for c in range(z.shape[1]):
-            out[i, c] = z[i, c] + (_DAMPING * pull[c] / total if total else 0.0)
+            out[i, c] = z[i, c] + rate * pull[c]
 
 
 @inline
 def _add_pull(
     z: np.ndarray, i: int, j: int, distance: float, weight: float, pull: np.ndarray
-) -> float:
-    squared = 0.0
+) -> None:
+    squared = np.float32(0)
     for c in range(z.shape[1]):
-        squared += np.float64(z[j, c] - z[i, c]) ** 2
+        squared += (z[j, c] - z[i, c]) ** 2
     if squared > 0:
-        rate = weight * (1 - distance / np.sqrt(squared))
+        rate = np.float32(weight * (1 - distance / np.sqrt(squared)))
         for c in range(z.shape[1]):
             pull[c] += rate * (z[j, c] - z[i, c])
-    return weight

@@ -1,6 +1,6 @@
 """What ``embed`` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from pyg_ggae import _archive, plot
+from pyg_ggae.embedding.quality import describe
 from pyg_ggae.embedding.training import encode, takes_edges
 from pyg_ggae.models.encoders import FeatureEncoder
 
@@ -25,6 +26,10 @@ class Embedding:
         edge_index: The graph's edges, each once, for :meth:`plot`.
         encoder: The trained encoder, or ``None`` for free coordinates.
         scale: The factor from the encoder's output to ``z``.
+        quality: What printing reports, estimated from 32 to 200 nodes: ``recall`` and ``spearman``
+            as in ``metrics``; ``folded``, the share of nodes with a distant part of the graph among
+            their nearest in ``z``; and ``fit``, the share of the graph's spread that ``dim`` axes
+            of classical scaling hold.
     """
 
     z: Tensor
@@ -32,6 +37,7 @@ class Embedding:
     edge_index: Tensor
     encoder: nn.Module | None
     scale: float
+    quality: dict[str, float] = field(default_factory=dict)
 
     def transform(self, x: Any, edge_index: Tensor | None = None) -> Tensor:
         """Places new points in the frame and the units of ``z``. A GNN needs their edges too."""
@@ -46,9 +52,9 @@ class Embedding:
         return self.scale * encode(self.encoder, data)
 
     def plot(self, color: Any = None, *, edges: bool = True, ax: "Axes | None" = None) -> "Axes":
-        """Draws the first two axes, coloured by one number per node: by default the distortion."""
-        shown = self.distortion if color is None else color
-        return plot.embedding(self.z, self.edge_index if edges else None, color=shown, ax=ax)
+        """Draws the first two axes, coloured by one value per node: by default the distortion."""
+        shown, label = (self.distortion, "local stress") if color is None else (color, "")
+        return plot.embedding(self.z, self.edge_index, color=shown, label=label, edges=edges, ax=ax)
 
     def save(self, path: _archive.PathLike) -> None:
         """Writes the embedding and its encoder's weights, atomically and without pickle."""
@@ -57,7 +63,8 @@ class Embedding:
         if self.encoder is not None:
             kind = "stock" if type(self.encoder) is FeatureEncoder else "custom"
             tensors.update({f"encoder.{k}": v for k, v in self.encoder.state_dict().items()})
-        _archive.write(path, "embedding", {"scale": self.scale, "encoder": kind}, tensors)
+        header = {"scale": self.scale, "encoder": kind, "quality": self.quality}
+        _archive.write(path, "embedding", header, tensors)
 
     @classmethod
     def load(cls, path: _archive.PathLike, *, encoder: nn.Module | None = None) -> Self:
@@ -75,11 +82,12 @@ class Embedding:
         if encoder is not None:
             encoder.load_state_dict(weights)
         z, distortion, edge_index = (tensors[name] for name in ("z", "distortion", "edge_index"))
-        return cls(z, distortion, edge_index, encoder, header["scale"])
+        return cls(z, distortion, edge_index, encoder, header["scale"], header.get("quality", {}))
 
     def __repr__(self) -> str:
         size, dim = self.z.shape
-        return f"Embedding(num_nodes={size}, dim={dim}, local_stress={self.distortion.mean():.2g})"
+        title = f"Embedding(num_nodes={size}, dim={dim}, local_stress={self.distortion.mean():.2g})"
+        return "\n  ".join([title, *describe(self.quality, dim)])
 
 
 def as_features(x: Any, encoder: nn.Module | None) -> Tensor:

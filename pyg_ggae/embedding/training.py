@@ -22,16 +22,25 @@ _ROWS_AT_ONCE = 8192
 
 
 class Training:
-    """Local stress, with a global term that first unfolds the map and then fades."""
+    """Local stress, with a global term that first unfolds the map and then fades.
+
+    It does not fade if ``table.coordinates`` are ``exact``.
+    """
 
     STEPS, SEGMENT = 2000, 250
 
     def __init__(
-        self, encoder: nn.Module, data: Data, table: Geodesics, num_neighbors: Sequence[int] | None
+        self,
+        encoder: nn.Module,
+        data: Data,
+        table: Geodesics,
+        num_neighbors: Sequence[int] | None,
+        exact: bool,
     ) -> None:
-        self.encoder, self.data = encoder, data
+        self.encoder, self.data, self.exact = encoder, data, exact
+        self.is_gnn = takes_edges(encoder)
         self.geometry = GeometryPreservingLoss(table, estimator="stress")
-        self.whole_graph = takes_edges(encoder) and num_neighbors is None
+        self.whole_graph = self.is_gnn and num_neighbors is None
         anchors = table.distance[:, 0].isfinite().nonzero().flatten()
         self.batch_size = min(_ANCHORS, len(anchors))
         self.sampler = RandomSampler(range(len(anchors)), True, self.batch_size * self.SEGMENT)
@@ -52,14 +61,17 @@ class Training:
         device = device_of(self.encoder)
         for step, batch in zip(range(start, stop), self.loader, strict=False):
             batch = batch.to(device)
-            z = _call(self.encoder, self.data.to(device) if self.whole_graph else batch)
+            z = _call(
+                self.encoder, self.data.to(device) if self.whole_graph else batch, self.is_gnn
+            )
             if self.whole_graph:
                 z = z[batch.n_id]
             if (step - start) % 10 == 0:
                 local = float(self.geometry.per_node(z.detach(), batch).mean())
                 if math.isnan(local):
                     raise RuntimeError(f"The encoder's output is NaN or infinite at step {step}.")
-            self.geometry.global_weight = max(faded_weight(step / total), noise_floor(local))
+            faded = faded_weight(0 if self.exact else step / total)
+            self.geometry.global_weight = max(faded, noise_floor(local))
             self.optimizer.param_groups[0]["lr"] = _PEAK_RATE * rate_factor((step + 0.5) / total)
             self.optimizer.zero_grad()
             self.geometry(z, batch).backward()
@@ -97,10 +109,11 @@ def device_of(encoder: nn.Module) -> torch.device:
 def encode(encoder: nn.Module, data: Data) -> Tensor:
     """The encoder's output for all of ``data``, in evaluation mode, on the CPU."""
     encoder.eval()
-    parts = [data] if takes_edges(encoder) else [Data(x=x) for x in data.x.split(_ROWS_AT_ONCE)]
+    is_gnn = takes_edges(encoder)
+    parts = [data] if is_gnn else [Data(x=x) for x in data.x.split(_ROWS_AT_ONCE)]
     device = device_of(encoder)
-    return torch.cat([_call(encoder, part.to(device)).float().cpu() for part in parts])
+    return torch.cat([_call(encoder, part.to(device), is_gnn).float().cpu() for part in parts])
 
 
-def _call(encoder: nn.Module, data: Data) -> Tensor:
-    return encoder(data.x, data.edge_index) if takes_edges(encoder) else encoder(data.x)
+def _call(encoder: nn.Module, data: Data, is_gnn: bool) -> Tensor:
+    return encoder(data.x, data.edge_index) if is_gnn else encoder(data.x)

@@ -13,16 +13,16 @@ _BLOCK = 2**22  # numbers held at a time in float64
 class Landmarks:
     """The distances from a few nodes of each component to all of it.
 
-    A component has 256 landmarks (falling to 64 on large graphs), drawn reproducibly, or all its
-    nodes if it has no more.
+    A component has ``count`` landmarks (by default 256, falling to 64 on large graphs), drawn
+    reproducibly, or all its nodes if it has no more.
 
     Attributes:
         chosen: The landmarks' places, component by component; ``ptr`` bounds each component's.
         distance: float32 ``[landmarks, N]``. Row r is from the r-th landmark of each component.
     """
 
-    def __init__(self, graph: Graph, team: Team = ALONE) -> None:
-        count = int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
+    def __init__(self, graph: Graph, team: Team = ALONE, count: int | None = None) -> None:
+        count = count or int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
         self._node, self._team, bounds, sizes = graph.node, team, graph.bounds, graph.sizes
         counts = np.minimum(sizes, count) * (sizes > 1)
         self.ptr = np.concatenate([[0], counts.cumsum()])

@@ -1,0 +1,101 @@
+"""Finds the plane figure that has a graph's edge lengths, if there is one.
+
+Shortest paths follow a bent strip around its bends, so any fit to them straightens it. The edges
+alone, if there are enough of them, fix its true shape.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from pyg_ggae.embedding.trilateration import grow
+from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.packing import side_by_side
+
+_BRACED = 2.5  # edges a node; with fewer than 2 a figure could flex
+_TOLERANCE, _EXACT = 0.03, 0.003  # relative errors of the edges
+_ATTEMPTS = 8
+_MOST_POLISHED = 50_000  # nodes
+
+
+def plane_figure(graph: Graph, table: Geodesics, x: Tensor | None) -> np.ndarray | None:
+    """``[N, 2]`` points by node, whose edges are right and which do not overlap; or ``None``."""
+    joined = graph.sizes[graph.sizes > 1].sum()
+    if len(graph.length) < 2 * _BRACED * joined or not np.ptp(graph.length):
+        return None
+    edges = _Edges(graph)
+    best, least = None, _TOLERANCE
+    for z in _candidates(graph, table, x, edges):
+        if (error := edges.error(z)) < least and not _overlaps(z, graph, table):
+            best, least = z, error
+        if least < _EXACT:
+            break
+    return None if best is None else edges.unit * edges.polish(best)[graph.place]
+
+
+def _candidates(
+    graph: Graph, table: Geodesics, x: Tensor | None, edges: "_Edges"
+) -> Iterator[np.ndarray]:
+    if x is not None and x[0].numel() > 1:  # points in a plane also settle hinges, as edges cannot
+        x = x.reshape(len(x), -1).cpu()
+        some = x[:: -(-len(x) // 256)].double()
+        axes = torch.linalg.svd(some - some.mean(0), full_matrices=False).Vh[:2]
+        z = torch.cat([(part.double() - some[0]) @ axes.T for part in x.split(4096)]).numpy()
+        yield edges.rescaled(z[graph.node])
+    index, near = graph.place[table.index.numpy()[graph.node]], table.distance.numpy()[graph.node]
+    lengths = (np.divide(part, edges.unit, dtype=np.float64) for part in (graph.length, near))
+    survey = graph.ptr, graph.neighbor, next(lengths), index, next(lengths)
+    for attempt in range(_ATTEMPTS):  # a wrong guess at a weak joint depends on the way there
+        z, finished = grow(survey, attempt * graph.num_nodes // _ATTEMPTS, _TOLERANCE)
+        if finished:
+            yield side_by_side(z.view(np.float64).reshape(-1, 2), graph.bounds, 4)
+
+
+def _overlaps(z: np.ndarray, graph: Graph, table: Geodesics) -> bool:
+    """Whether many a node's nearest in the figure is not among its nearest in the graph."""
+    some = np.arange(0, len(z), -(-len(z) // 5000))
+    nearest = KDTree(z).query(z[some], 2)[1][:, 1]
+    listed = (table.index.numpy()[graph.node[some]] == graph.node[nearest, None]).any(1)
+    apart = graph.component[some] != graph.component[nearest]
+    return np.mean(listed | apart | (nearest == some)) < 0.99
+
+
+class _Edges:
+    """A graph's edges by place, in units of their root mean square length."""
+
+    def __init__(self, graph: Graph) -> None:
+        index, length = graph.edges()
+        self.unit = np.sqrt(np.mean(np.square(length, dtype=np.float64)))
+        self._length, self._rows = length / self.unit, np.arange(len(length)).repeat(2)
+        entries = np.tile([1.0, -1.0], len(length)), (self._rows, graph.place[index].T.ravel())
+        self._incidence = sparse.csr_array(entries, (len(length), graph.num_nodes))
+
+    def _sizes(self, z: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(self._incidence @ z, axis=1)
+
+    def error(self, z: np.ndarray) -> float:
+        return float(np.sqrt(np.mean((self._sizes(z) - self._length) ** 2)))
+
+    def rescaled(self, z: np.ndarray) -> np.ndarray:
+        return z * self._length.sum() / (self._sizes(z).sum() or 1)
+
+    def polish(self, z: np.ndarray) -> np.ndarray:
+        """Damped Gauss–Newton steps, which unlike gradient steps also mend a slight long bend."""
+        if len(z) > _MOST_POLISHED or self.error(z) < 1e-5:
+            return z
+        both = sparse.kron(self._incidence, sparse.identity(2), "csr")
+        for damping in (1e-2, 1e-3, 1e-4, 1e-4):
+            sizes = self._sizes(z)
+            along = (self._incidence @ z) / np.maximum(sizes, 1e-12)[:, None]
+            slope = sparse.csr_array((along.ravel(), (self._rows, np.arange(along.size)))) @ both
+            system = slope.T @ slope + damping * both.T @ both + 1e-10 * sparse.identity(z.size)
+            factors = splu(system.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+            moved = z - factors.solve(slope.T @ (sizes - self._length)).reshape(-1, 2)
+            z = min(z, moved, key=self.error)
+        return z

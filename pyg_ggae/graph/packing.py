@@ -1,0 +1,27 @@
+"""Keeps the components of a graph out of each other's way."""
+
+import numpy as np
+
+
+def side_by_side(z: np.ndarray, bounds: np.ndarray, gap: float) -> np.ndarray:
+    """Shelves the components' bounding boxes in the first two axes, the largest first.
+
+    ``z`` is sorted by component, and ``bounds`` says where each begins. The result is in float64.
+    """
+    z = z.astype(np.float64)
+    low, high = np.minimum.reduceat(z, bounds[:-1]), np.maximum.reduceat(z, bounds[:-1])
+    box = (high - low)[:, :2] + gap
+    shift = -(low + high) / 2
+    shift[:, :2] = -low[:, :2]
+    order = np.argsort(-box[:, -1], kind="stable")
+    along = box[order, 0].cumsum() - box[order, 0]
+    if z.shape[1] == 1:
+        shift[order, 0] += along
+    else:
+        shelf_length = max(box[:, 0].max(), np.sqrt(box.prod(1).sum()))
+        _, first, shelf = np.unique(along // shelf_length, return_index=True, return_inverse=True)
+        heights = box[order[first], 1]
+        shift[order, 0] += along - along[first][shelf]
+        shift[order, 1] += (heights.cumsum() - heights)[shelf]
+    z += np.repeat(shift, np.diff(bounds), axis=0)
+    return z - np.median(z, axis=0)
