@@ -36,7 +36,10 @@ def main(arguments=None):
     ]
     if not jobs:
         parser.error("these tasks have no such data set and method")
-    results = runner.map(_study, jobs)
+    # Method by method, since a later one may reuse the trials of an earlier one.
+    methods = list(dict.fromkeys(job[1] for _, job, _ in jobs))
+    found = runner.map(_study, sorted(jobs, key=lambda key: methods.index(key[1][1])))
+    results = {key: found[key] for key in jobs}
     for name in dict.fromkeys(name for name, _, _ in jobs):
         TASKS[name].report(
             runner, {key[1]: runs for key, runs in results.items() if key[0] == name}
