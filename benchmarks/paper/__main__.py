@@ -7,6 +7,7 @@ from benchmarks.paper.as_published import as_published
 from benchmarks.paper.budgets import BUDGETS
 from benchmarks.paper.comparisons import best_rivals, experiments, path_errors
 from benchmarks.paper.estimators import estimator_errors
+from benchmarks.paper.methods import LOSSES, RIVALS
 from benchmarks.paper.study import study
 from benchmarks.paper.timing import step_times
 from benchmarks.runner import Runner, add_options
@@ -34,6 +35,7 @@ def main(arguments=None):
     )
     parser.add_argument("--budget", choices=BUDGETS, default="quick")
     parser.add_argument("--runs", type=int, help="at each chosen weight")
+    parser.add_argument("--methods", nargs="+", choices=[*LOSSES, *RIVALS], help="only these")
     add_options(parser, "paper")
     args = parser.parse_args(arguments)
     if unknown := set(args.names) - set(names):
@@ -45,12 +47,17 @@ def main(arguments=None):
     if budget.name == "long":
         known = experiments(best_rivals(train(runner, known["ranks"].studies, BUDGETS["quick"])))
     chosen = args.names or names[:-1]
-    results = train(runner, [key for n in chosen if n in known for key in known[n].studies], budget)
+    studies = {
+        name: [key for key in known[name].studies if key[1] in (args.methods or key)]
+        for name in chosen
+        if name in known
+    }
+    results = train(runner, [key for keys in studies.values() for key in keys], budget)
     for name in chosen:
         if name in OTHERS:
             OTHERS[name](runner, budget)
-        else:
-            known[name].report(runner, budget, {key: results[key] for key in known[name].studies})
+        elif studies[name]:
+            known[name].report(runner, budget, {key: results[key] for key in studies[name]})
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import jvp, vjp
+from torch.func import jvp, vjp, vmap
 
 from pyg_ggae.baselines.plain import Regularized
 
@@ -14,9 +14,9 @@ _EXACT_WIDTH = 3
 def pullback_metric(decoder: nn.Module, z: Tensor) -> Tensor:
     """``[b, n, n]`` G = JᵀJ of the decoder at each row of ``z``, differentiable throughout."""
     axes = torch.eye(z.size(1), dtype=z.dtype, device=z.device)
-    z = z.contiguous()
-    columns = [jvp(decoder, (z,), (axis.expand_as(z).contiguous(),))[1] for axis in axes]
-    transposed = torch.stack(columns, dim=1).flatten(2)
+    z, tangents = z.contiguous(), axes[:, None].repeat(1, len(z), 1)
+    columns = vmap(lambda t: jvp(decoder, (z,), (t,))[1], randomness="same")(tangents)
+    transposed = columns.flatten(2).transpose(0, 1)
     return transposed @ transposed.mT
 
 
