@@ -55,7 +55,8 @@ def test_sampled_sources_agree_with_all(monkeypatch):
     data = plane(1500)
     z = data.x**2
     exact = metrics.evaluate(z, data)
-    monkeypatch.setattr(metrics, "_ALL_SOURCES", 400)
+    for module in ("metrics", "graph.sampled"):
+        monkeypatch.setattr(f"pyg_ggae.{module}.ALL_SOURCES", 400)
     monkeypatch.setattr(metrics, "_RANKED_PAIRS", 2**16)
     sampled = metrics.evaluate(z, data)
     assert sampled != exact
@@ -82,3 +83,13 @@ def test_recall_accepts_any_of_the_tied():
 def test_bad_input(z, reference, message):
     with pytest.raises(ValueError, match=message):
         metrics.evaluate(z, reference)
+
+
+def test_chosen_sources():
+    data = plane(200)
+    z, left = data.x.clone(), data.x[:, 0] < 0.3
+    z[data.x[:, 0] > 0.7] = 1 + torch.randn(200, 2).abs()[data.x[:, 0] > 0.7]
+    assert metrics.recall(z, data, sources=left) == metrics.recall(data.x, data, sources=left)
+    assert metrics.recall(z, data, sources=(data.x[:, 0] > 0.7).nonzero().flatten()) < 0.5
+    with pytest.raises(ValueError, match="out of range"):
+        metrics.evaluate(z, data, sources=torch.tensor([200]))

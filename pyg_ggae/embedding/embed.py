@@ -65,7 +65,8 @@ def embed(
     graph = clean(read_edges(data, edge_length, node_type))
     if not graph.length.any():
         raise ValueError("All edge lengths are 0, so there is nothing to embed. Check the lengths.")
-    x = getattr(data[table.node_type] if isinstance(data, HeteroData) else data, "x", None)
+    store = data[table.node_type] if isinstance(data, HeteroData) else data
+    x = getattr(store, "x", None)
     if x is not None:
         x = as_features(x, encoder)
         if len(x) != table.num_nodes:
@@ -76,11 +77,11 @@ def embed(
     if steps is not None:
         steps = _checks.count("steps", steps)
 
-    figure = plane_figure(graph, table, x) if dim == 2 else None
+    figure = plane_figure(graph, table, [x, getattr(store, "pos", None)]) if dim == 2 else None
     if figure is not None and x is None and encoder is None:
         return _result(torch.from_numpy(figure).float(), graph, table, None)
     if figure is not None:
-        table.coordinates[:, :2] = torch.from_numpy(figure)
+        _aim_at(torch.from_numpy(figure), table)
     if device is not None:
         torch.empty(0, device=device)  # starts CUDA, so that its random state is saved too
     with torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized())):
@@ -112,6 +113,14 @@ def _result(z: Tensor, graph: Graph, table: Geodesics, encoder: nn.Module | None
     scale = 1.0 if encoder is None else geometry.scale(z)
     edge_index = torch.from_numpy(graph.edges()[0])
     return Embedding(scale * z, geometry.per_node(z), edge_index, encoder, scale, measure(z, graph))
+
+
+def _aim_at(figure: Tensor, table: Geodesics) -> None:
+    """Makes a plane figure the optimum of both terms, in place of the zigzag paths."""
+    table.coordinates[:, :2] = figure
+    for index, distance in zip(table.index.T, table.distance.T, strict=True):
+        straight = (figure[index] - figure).norm(dim=1)
+        distance.copy_(straight.where(distance.isfinite(), torch.inf))
 
 
 def _stock_encoder(x: Tensor, dim: int) -> nn.Module:

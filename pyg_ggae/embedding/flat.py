@@ -5,6 +5,7 @@ alone, if there are enough of them, fix its true shape.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,14 +25,17 @@ _ATTEMPTS = 8
 _MOST_POLISHED = 50_000  # nodes
 
 
-def plane_figure(graph: Graph, table: Geodesics, x: Tensor | None) -> np.ndarray | None:
-    """``[N, 2]`` points by node, whose edges are right and which do not overlap; or ``None``."""
+def plane_figure(graph: Graph, table: Geodesics, hints: list[Any]) -> np.ndarray | None:
+    """``[N, 2]`` points by node, whose edges are right and which do not overlap; or ``None``.
+
+    ``hints`` are what the graph has for features and positions, which may hold the figure already.
+    """
     joined = graph.sizes[graph.sizes > 1].sum()
     if len(graph.length) < 2 * _BRACED * joined or not np.ptp(graph.length):
         return None
     edges = _Edges(graph)
     best, least = None, _TOLERANCE
-    for z in _candidates(graph, table, x, edges):
+    for z in _candidates(graph, table, hints, edges):
         if (error := edges.error(z)) < least and not _overlaps(z, graph, table):
             best, least = z, error
         if least < _EXACT:
@@ -40,10 +44,12 @@ def plane_figure(graph: Graph, table: Geodesics, x: Tensor | None) -> np.ndarray
 
 
 def _candidates(
-    graph: Graph, table: Geodesics, x: Tensor | None, edges: "_Edges"
+    graph: Graph, table: Geodesics, hints: list[Any], edges: "_Edges"
 ) -> Iterator[np.ndarray]:
-    if x is not None and x[0].numel() > 1:  # points in a plane also settle hinges, as edges cannot
-        x = x.reshape(len(x), -1).cpu()
+    for x in hints:  # points in a plane also settle hinges, as edges cannot
+        if not isinstance(x, Tensor) or len(x) != graph.num_nodes or x[0].numel() < 2:
+            continue
+        x = x.detach().reshape(len(x), -1).cpu().nan_to_num(0, 0, 0)
         some = x[:: -(-len(x) // 256)].double()
         axes = torch.linalg.svd(some - some.mean(0), full_matrices=False).Vh[:2]
         z = torch.cat([(part.double() - some[0]) @ axes.T for part in x.split(4096)]).numpy()

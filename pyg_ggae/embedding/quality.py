@@ -8,7 +8,7 @@ from pyg_ggae.graph.landmarks import Scaling
 from pyg_ggae.graph.sampled import Rows, few_sources, reached
 from pyg_ggae.metrics import nearest_in_map, rank_correlation
 
-_FOLDED, _FITS = 0.1, 0.75
+_FOLDED, _FITS = 0.1, 0.8
 
 
 def measure(z: Tensor, graph: Graph) -> dict[str, float]:
@@ -35,7 +35,9 @@ def _fit(between: np.ndarray, component: np.ndarray, dim: int) -> float:
     held = whole = 0.0
     for part in np.unique(component):
         member = component == part
-        spectrum = Scaling(between[member][:, member] ** 2, dim).spectrum.clip(0)
+        spectrum = Scaling(between[member][:, member] ** 2, dim).spectrum
+        # Axes below the most negative one are no more than the paths' failure to be straight.
+        spectrum = spectrum * (spectrum > -spectrum[-1])
         held, whole = held + spectrum[:dim].sum(), whole + spectrum.sum()
     return float(held / whole) if whole else 1.0
 
@@ -53,7 +55,7 @@ def describe(quality: dict[str, float], dim: int) -> list[str]:
             "Raise dim for truer distances."
         )
     if quality["folded"] > _FOLDED:
-        remedy = "" if quality["fit"] < _FITS else " Try more steps, another seed or a larger dim."
+        remedy = "" if quality["fit"] < _FITS else " A closed shape needs a larger dim; else try more steps."
         lines.append(
             f"The map is folded: {quality['folded']:.0%} of the nodes lie beside a distant part "
             f"of the graph.{remedy}"

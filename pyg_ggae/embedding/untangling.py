@@ -82,23 +82,24 @@ def _sweep(
     kind: np.ndarray,
     rate: float,
 ) -> None:
-    gaps = np.empty(seen.shape[1], np.float32)
+    gaps, circle = np.empty(seen.shape[1], np.float32), min(_CIRCLE, index.shape[1])
+    limit = near[:, circle - 1].copy()
     for i in range(len(z)):
         for a, j in enumerate(seen[i]):
             gaps[a] = np.inf if kind[i, a] == _FOREIGN else _gap(z, i, j)
         radius = np.sort(gaps)[min(_CIRCLE, len(gaps)) - 1]
-        if not 0 < radius < np.inf:
+        if not 0 < radius < np.inf or limit[i] == 0:
             continue
-        # Moves that grew with the radius in the map would feed on themselves.
-        strangers, unit = 0, min(radius, near[i, min(_CIRCLE, near.shape[1]) - 1])
+        # The graph's own radii bound the moves, which would otherwise feed on themselves.
+        strangers, size = 0, min(radius, limit[i])
         for a, j in enumerate(seen[i]):
             if kind[i, a] == _STRANGER and gaps[a] <= radius:
                 strangers += 1
-                _draw_together(z, i, j, -rate * unit * (1 + _MARGIN - gaps[a] / radius))
-        for a in range(min(_CIRCLE, index.shape[1]) if strangers else 0):
-            gap = _gap(z, i, index[i, a])
-            if gap > radius:
-                _draw_together(z, i, index[i, a], rate * unit * _PULL)
+                depth = max(1 + _MARGIN - gaps[a] / size, 0)
+                _draw_together(z, i, j, -rate * depth * min(size, limit[j]))
+        for j in index[i, : circle if strangers else 0]:
+            if _gap(z, i, j) > radius:
+                _draw_together(z, i, j, rate * _PULL * min(size, limit[j]))
 
 
 @inline

@@ -10,10 +10,12 @@ from torch.distributions import Normal, kl_divergence
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
 
+from benchmarks.paper.networks import small
 from pyg_ggae import GGAE, GeometryPreservingLoss, metrics
 from pyg_ggae import baselines as B
 from pyg_ggae.baselines import grae
 from pyg_ggae.baselines.distance import spanning_tree
+from pyg_ggae.datasets import SwissRoll
 
 
 class Map(nn.Module):
@@ -193,3 +195,30 @@ def test_batches_hold_whole_groups():
 def test_all_pairs_of_a_large_graph_are_refused():
     with pytest.raises(ValueError, match="over the limit"):
         B.SPAE(None, None, path(30_000))
+
+
+def test_fit_unrolls_the_swiss_roll_and_leaves_the_weight_as_it_was(device):
+    data, unseen = SwissRoll(3000)[0], SwissRoll(300, split="test")
+    geometry = GeometryPreservingLoss(data, estimator="stress")
+    model = GGAE(*small(data.x, 2, 2), geometry, alpha=3).to(device)
+    B.fit(model, data, steps=500, batch_size=500, lr=5e-3)
+    assert metrics.evaluate(model.encode(unseen.x.to(device)), unseen.distances())["knn"] > 0.97
+    assert geometry.global_weight == 4
+
+
+def test_a_constant_rate_is_plain_adam():
+    x, model = torch.randn(20, 3), B.AE(mlp(3, 2), mlp(2, 3))
+    twin, expected = copy.deepcopy(model), []
+    optimizer = torch.optim.Adam(twin.parameters(), 0.01)
+    for _ in range(10):
+        optimizer.zero_grad()
+        (loss := (twin.decode(twin.encode(x)) - x).square().mean()).backward()
+        optimizer.step()
+        expected.append(loss.item())
+    found = B.fit(model, Data(x=x), steps=10, batch_size=20, lr=0.01, one_cycle=False)
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(RuntimeError, match="Lower lr"):
+        B.fit(B.AE(mlp(2, 2), mlp(2, 2)), plane(), steps=50, batch_size=50, lr=1e20)

@@ -163,3 +163,15 @@ with pytest.raises(ValueError, match="320.0 GB.*bandwidth"):
     GeometryPreservingLoss(data, estimator="batch_kernel", bandwidth=1)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_scaffold_joins_the_pieces_for_the_global_term_alone():
+    whole = path(40)
+    broken = Data(edge_index=whole.edge_index[:, torch.arange(39) % 10 != 9], num_nodes=40)
+    table, plain = Geodesics(broken, scaffold=whole), Geodesics(broken)
+    assert torch.equal(table.index, plain.index)
+    assert table.component_size.tolist() == [40]
+    line = torch.arange(40.0)[:, None]
+    torch.testing.assert_close(torch.pdist(table.coordinates), torch.pdist(line), atol=1e-3, rtol=0)
+    with pytest.raises(ValueError, match="scaffold has 39 nodes"):
+        Geodesics(broken, scaffold=path(39))
