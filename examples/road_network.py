@@ -1,4 +1,4 @@
-"""Draws a map of a road network from the lengths of its links alone.
+"""Draws a map of a road network from the lengths of its links alone, and where it bends.
 
 It reads a *_net.tntp file of Transportation Networks for Research
 (github.com/bstabler/TransportationNetworks), such as ChicagoRegional_net.tntp.
@@ -8,16 +8,21 @@ import argparse
 
 import numpy as np
 import torch
+from matplotlib import pyplot
 from torch_geometric.data import Data
 
-from pyg_ggae import embed, metrics
+from pyg_ggae import embed, plot
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("links")
 parser.add_argument("--out", default="roads.png")
 args = parser.parse_args()
 
-links = np.loadtxt(args.links, comments=("<", "~"), usecols=(0, 1, 3), encoding="utf-8-sig")
+links = np.loadtxt(
+    args.links, comments=("<", "~"), usecols=(0, 1, 3), ndmin=2, encoding="utf-8-sig"
+)
+if not len(links):
+    parser.error(f"{args.links} lists no links. Give a network's *_net.tntp file.")
 edge_index = torch.tensor(links[:, :2].T).long() - 1
 data = Data(
     edge_index=edge_index,
@@ -26,7 +31,11 @@ data = Data(
 )
 
 result = embed(data, dim=2)  # no features, so the coordinates are free; z is in the links' unit
-print(f"spearman: {metrics.evaluate(result.z, data)['spearman']:.3f}")
-print(f"recall: {metrics.recall(result.z, data):.3f}")
-result.plot().figure.savefig(args.out, dpi=150)
+print(result)
+figure, axes = pyplot.subplots(2, 2, figsize=(11, 9), layout="constrained")
+result.plot(ax=axes[0, 0])
+plot.local_metric(result.z, data, ax=axes[0, 1])
+plot.distances(result.z, data, ax=axes[1, 0])
+plot.worst_pairs(result.z, data, ax=axes[1, 1])
+figure.savefig(args.out, dpi=90)
 print(f"Saved {args.out}")

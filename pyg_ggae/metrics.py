@@ -87,7 +87,7 @@ def recall(
 
     Unlike ``knn``, this is fair to graphs whose distances tie. A latent neighbour from another
     component is a miss, and a node that reaches fewer than ``k`` others uses that number. The
-    other arguments are those of :func:`evaluate`.
+    other arguments are those of ``evaluate``.
     """
     k = _checks.count("k", k)
     shares = []

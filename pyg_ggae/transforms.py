@@ -70,7 +70,7 @@ class KNNGraph(_Transform):
 class RadiusGraph(_Transform):
     """Joins all points that are at most ``radius`` apart: the ε-ball graph.
 
-    Otherwise like :class:`KNNGraph`. More than 100 million edges are refused.
+    Otherwise like ``KNNGraph``. More than 100 million edges are refused.
     """
 
     def __init__(self, radius: float, *, attr: str | None = None) -> None:

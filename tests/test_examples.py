@@ -18,7 +18,7 @@ def example(monkeypatch, capsys, tmp_path):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(EXAMPLES / name), run_name="__main__")
-        figures = re.findall(r"(\S+): (\S+)", capsys.readouterr().out)
+        figures = re.findall(r"(\S+?):? (\d[\d.e-]*)\s", capsys.readouterr().out)
         return {key: float(value) for key, value in figures}
 
     return run
@@ -39,7 +39,7 @@ def test_cora(example, real, command):
 
 
 def test_road_network(example, real):
-    assert example("road_network.py", real("roads/ChicagoRegional_net.tntp"))["spearman"] > 0.99
+    assert example("road_network.py", real("roads/ChicagoRegional_net.tntp"))["Spearman"] > 0.99
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -36,6 +36,10 @@ class Case(NamedTuple):
         return self._replace(value=2) if self.change == "stretch" else Case(self.data)
 
 
+class _COIL20(datasets.COIL20):
+    raw_dir = property(lambda self: self.root)  # the data folder holds the file itself
+
+
 @dataclass
 class Task:
     data: Data
@@ -92,7 +96,7 @@ def load(case, budget):
             make = partial(datasets.RotatingMNIST, data_folder() / "MNIST")
             task = Task(*sized(make, budget.digits, "num_sequences"), 2, 360, 200)
         case "coil20":  # cycles twice as long as MNIST's take four times its bandwidth
-            task = Task(*splits(partial(datasets.COIL20, data_folder() / "COIL20")), 3, 360, 800)
+            task = Task(*splits(partial(_COIL20, data_folder() / "COIL20")), 3, 360, 800)
         case "robot_arm":
             task = Task(*sized(datasets.RobotArm, budget.arcs, "num_sequences"), 2, images)
         case "mnist_3_8":

@@ -123,4 +123,4 @@ def _uniform_batches(groups: Tensor | None, num_nodes: int, batch_size: int) -> 
         raise ValueError(f"groups must have shape [{num_nodes}], not {list(groups.shape)}.")
     members = groups.argsort(stable=True).cpu().split(groups.unique(return_counts=True)[1].tolist())
     count = max(1, batch_size * len(members) // num_nodes)
-    return DataLoader(members, count, True, collate_fn=torch.cat)  # type: ignore[arg-type]
+    return DataLoader(members, count, True, collate_fn=torch.cat)

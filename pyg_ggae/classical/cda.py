@@ -15,7 +15,7 @@ class CurvilinearDistanceAnalysis(Isomap):
     """Keeps the graph distances of pairs that are near *in the map* (Lee, Lendasse and Verleysen).
 
     That lets it tear loops open. It starts from Isomap, and each epoch takes N² time. The arguments
-    and attributes are those of :class:`Isomap`, where landmarks are the prototypes, and:
+    and attributes are those of ``Isomap``, where landmarks are the prototypes, and:
 
     Args:
         weighting: How a pair's weight falls with its latent distance d: ``"step"`` (1 up to λ) or

@@ -17,7 +17,7 @@ class KernelPCA(Estimator):
     """PCA in a kernel's feature space (Schölkopf, Smola and Müller, 1998).
 
     It uses no graph: of a ``Data`` it reads only the points. ``n_components``, ``n_landmarks``,
-    ``landmarks``, ``random_state`` and the attributes are as for :class:`Isomap`.
+    ``landmarks``, ``random_state`` and the attributes are as for ``Isomap``.
 
     Args:
         kernel: ``"gaussian"``, exp(−‖u − v‖² / 2σ²); ``"polynomial"``, (u·v + 1)^degree; or

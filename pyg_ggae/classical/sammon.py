@@ -12,7 +12,7 @@ class GeodesicNLM(Isomap):
     """Sammon's mapping (1969) of shortest paths: minimises Σ (δ − d)² / δ, divided by Σ δ.
 
     It starts from Isomap and takes diagonal Newton steps of N² time, undoing any that fails. The
-    arguments and attributes are those of :class:`Isomap`, where landmarks are the prototypes, and:
+    arguments and attributes are those of ``Isomap``, where landmarks are the prototypes, and:
 
     Args:
         max_iter: The most steps. It stops sooner once ten steps gain under ``tol`` of the error.

@@ -22,7 +22,7 @@ class SemidefiniteEmbedding(Estimator):
     are tied. Beyond 200 nodes it needs ``n_landmarks``, at most 100: every node is then a locally
     linear combination of the landmarks (Weinberger, Packer and Saul, 2005). New points are placed
     by their locally linear weights. The other arguments and the attributes are as for
-    :class:`Isomap`.
+    ``Isomap``.
 
     Args:
         n_neighbors: Keep it at 3 to 6, or the cliques lock together and little unfolds.

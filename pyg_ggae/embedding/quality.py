@@ -55,7 +55,11 @@ def describe(quality: dict[str, float], dim: int) -> list[str]:
             "Raise dim for truer distances."
         )
     if quality["folded"] > _FOLDED:
-        remedy = "" if quality["fit"] < _FITS else " A closed shape needs a larger dim; else try more steps."
+        remedy = (
+            ""
+            if quality["fit"] < _FITS
+            else " A closed shape needs a larger dim; else try more steps."
+        )
         lines.append(
             f"The map is folded: {quality['folded']:.0%} of the nodes lie beside a distant part "
             f"of the graph.{remedy}"

@@ -23,7 +23,7 @@ class Embedding:
     Attributes:
         z: ``[N, dim]`` coordinates on the CPU, in the graph's units of length.
         distortion: ``[N]``, each node's local stress. 0 means that near distances are exact.
-        edge_index: The graph's edges, each once, for :meth:`plot`.
+        edge_index: The graph's edges, each once, for ``plot``.
         encoder: The trained encoder, or ``None`` for free coordinates.
         scale: The factor from the encoder's output to ``z``.
         quality: What printing reports, estimated from 32 to 200 nodes: ``recall`` and ``spearman``

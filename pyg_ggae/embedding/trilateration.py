@@ -1,6 +1,7 @@
 """Grows a plane figure from edge lengths, as a surveyor would. Points are complex numbers."""
 
 import heapq
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def grow(survey: Survey, start: int, tolerance: float) -> tuple[np.ndarray, bool
             for i in nodes:
                 state[i] = _PLACED
                 for e in range(ptr[i], ptr[i + 1]):
-                    j = np.int64(neighbor[e])
+                    j: Any = np.int64(neighbor[e])
                     if state[j] == _PLACED:
                         error += (abs(z[i] - z[j]) - length[e]) ** 2
                         size += length[e] ** 2
@@ -64,7 +65,7 @@ def _build_patch(
     z[first], state[first] = 0, _IN_PATCH
     while len(nodes) < most:
         for e in range(ptr[i], ptr[i + 1]):
-            j = np.int64(neighbor[e])
+            j: Any = np.int64(neighbor[e])
             anchors[j] = anchors[j] + 1 if j in anchors else 1
         count = 0
         for j in anchors:

@@ -39,9 +39,9 @@ class GeometryPreservingLoss(torch.nn.Module):
     follows ``z`` there on first use, and is no part of the ``state_dict``.
 
     Args:
-        graph: A :class:`Geodesics`, or any graph that it takes. Leave it out to read the geodesics
+        graph: A ``Geodesics``, or any graph that it takes. Leave it out to read the geodesics
             from batches of graphs that went through ``transforms.AddGeodesics``.
-        edge_length: As for :class:`Geodesics`.
+        edge_length: As for ``Geodesics``.
         estimator: The local term. ``"normalized"`` is the paper's distortion made independent of
             units, and ``"stress"`` compares near distances directly: both lie in [0, 1] and ignore
             the scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"``
@@ -55,7 +55,7 @@ class GeometryPreservingLoss(torch.nn.Module):
             the distance of ``z`` from the origin.
         table_on_host: ``True`` keeps the table in host memory and sends only each batch's rows to
             the GPU. By default that happens if it would take over half of the GPU's free memory.
-        **table_options: Passed to :class:`Geodesics`: ``k``, masks, ``node_type`` and so on. The
+        **table_options: Passed to ``Geodesics``: ``k``, masks, ``node_type`` and so on. The
             paper's estimators keep every pair that the kernel can see, unless you give ``k``.
     """
 

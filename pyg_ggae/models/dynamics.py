@@ -14,11 +14,12 @@ class LatentDynamics(nn.Module):
             so that autoencoders with codes of different sizes compete on equal terms.
         hidden: The number of units in each layer.
 
-    Example::
-
+    Example:
+        ```python
         dynamics = LatentDynamics(codes)
         loss = dynamics.loss(codes)
         future = autoencoder.decode(dynamics.predict(codes[:, :2]).flatten(0, 1))
+        ```
     """
 
     mean: Tensor

@@ -26,10 +26,11 @@ class GGAE(nn.Module):
         geometry: The loss for the graph. By default it reads batches made with ``AddGeodesics``.
         alpha: α. Raise it for a truer geometry, lower it for a better reconstruction.
 
-    Example::
-
+    Example:
+        ```python
         model = GGAE(encoder, decoder, GeometryPreservingLoss(data))
         loss = model.loss(model.encode(batch.x), batch.x, batch)
+        ```
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class GGAE(nn.Module):
         reset(self.decoder)
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
-        """The same as :meth:`encode`."""
+        """The same as ``encode``."""
         return self.encode(*args, **kwargs)
 
     def encode(self, *args: Any, **kwargs: Any) -> Tensor:

@@ -43,4 +43,4 @@ def kept_apart(points: np.ndarray, graph: Graph) -> np.ndarray:
 def draw_nodes(ax: "Axes", points: np.ndarray, **style: Any) -> Any:
     size = float(np.clip(30_000 / len(points), 0.2, 30))
     ax.set_aspect("equal", adjustable="datalim")
-    return ax.scatter(*points.T, s=size, linewidths=0, rasterized=True, **style)
+    return ax.scatter(points[:, 0], points[:, 1], s=size, linewidths=0, rasterized=True, **style)

@@ -120,7 +120,7 @@ def worst_pairs(
     ax.add_collection(LineCollection(list(points[squashed.T]), colors="tab:blue"))
     label = f"squashed: up to {shorter:.2f}× too short"
     ax.scatter(*points[squashed.ravel()].T, facecolors="none", edgecolors="tab:blue", label=label)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
     return ax
 
 
