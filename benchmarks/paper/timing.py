@@ -36,7 +36,7 @@ def step_times(runner, budget):
 
 
 def _measure(device, budget):
-    case, steps = Case("dsprites"), min(budget.steps, 25)
+    case, steps = Case("dsprites"), min(budget.steps, 8 if device == "cpu" else 100)
     task, trainers, setup = load(case, budget), {}, []
     data = copy.copy(task.data).to(device, "x")
     methods.build("stress", case, budget, 1)  # compiles the searches
@@ -46,7 +46,5 @@ def _measure(device, budget):
         setup.append(time.perf_counter() - start)
         options = {"steps": steps, "batch_size": 100, "lr": 1e-4, "progress": False}
         trainers[name] = partial(baselines.fit, model.to(device), data, **options)
-    seconds = race(
-        trainers, 1 if budget.name == "smoke" else 3
-    )  # fit returns numbers, so it has waited for the device
+    seconds = race(trainers, 1 if budget.name == "smoke" else 3)  # fit waits for the device
     return {"steps": np.array(list(seconds.values())) * 100 / steps, "setup": np.array(setup)}
