@@ -43,7 +43,7 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [*experiments(), *paper.OTHERS])
 def test_paper(name, folder, request):
-    if name in ("rotating_mnist", "coil20", "ranks", "mnist_3_8"):
+    if name in ("rotating_mnist", "coil20", "ranks", "mnist_3_8", "targets"):
         request.getfixturevalue("real")("MNIST/raw")
         request.getfixturevalue("real")("COIL20/COIL20.mat")
     paper.main([name, "--budget", "smoke", "--workers", "1", "--out", str(folder)])

@@ -9,6 +9,7 @@ from benchmarks.paper.comparisons import best_rivals, experiments, path_errors
 from benchmarks.paper.estimators import estimator_errors
 from benchmarks.paper.methods import LOSSES, RIVALS
 from benchmarks.paper.study import study
+from benchmarks.paper.targets import targets
 from benchmarks.paper.timing import step_times
 from benchmarks.runner import Runner, add_options
 
@@ -16,6 +17,7 @@ OTHERS = {
     "estimators": estimator_errors,
     "paths": path_errors,
     "timing": step_times,
+    "targets": targets,
     "as_published": as_published,
 }
 

@@ -24,7 +24,7 @@ SCORES = {
     "kl_0.1": ".1e",
     "kl_1": ".1e",
 }
-_HIGHER_IS_BETTER = ("knn", "spearman")
+HIGHER_IS_BETTER = ("knn", "spearman")
 _SHARES = (0.5, 0.7, 0.8, 0.85, 0.9)
 
 
@@ -142,7 +142,7 @@ def mean_ranks(results):
     for case in dict.fromkeys(case for case, _ in results):
         for score in (*SCORES, *["dyn"] * (case.data == "robot_arm")):
             means = np.array([np.mean([run[score] for run in results[case, m]]) for m in ranks])
-            places = rankdata(-means if score in _HIGHER_IS_BETTER else means)
+            places = rankdata(-means if score in HIGHER_IS_BETTER else means)
             for method, place in zip(ranks, places, strict=True):
                 ranks[method].setdefault(score, []).append(place)
     return ranks

@@ -19,7 +19,11 @@ def latent_grid(path, panels, columns=6):
             z = z @ np.linalg.svd(z - z.mean(0), full_matrices=False)[2].T
         _draw(ax, z, data)
         ax.set_title(title, fontsize=9, parse_math=False)
-        ax.set_aspect("equal", adjustable="datalim")
+        if z.shape[1] == 3:
+            ax.set_box_aspect(np.ptp(z, axis=0) + 0.01 * np.ptp(z), zoom=1.4)
+            ax.view_init(elev=6 if "chart" in data else 60)
+        else:
+            ax.set_aspect("equal", adjustable="datalim")
         ax.set_axis_off()
     save(figure, path)
 
