@@ -27,7 +27,7 @@ BUDGETS = {
     for budget in (
         Budget("smoke", 2, runs=1, trials=1, roll_points=(300, 50), digits=(3, 2), arcs=(5, 2)),
         Budget("quick", 400, runs=1),
-        Budget("long", 5000, trials=0, **_FULL),  # with the weights that "quick" chose
+        Budget("long", 3000, trials=0, **_FULL),  # with the weights that "quick" chose
         Budget("paper", 36_500, trials=5, paper_steps=_PAPER_STEPS, **_FULL),
     )
 }

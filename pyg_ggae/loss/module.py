@@ -239,4 +239,8 @@ class GeometryPreservingLoss(torch.nn.Module):
             return False
         # A uniform draw keeps the same share of its rows' pairs as of the graph's nodes.
         share = block.n_id.size(0) / self._table.num_nodes
-        return block.present.sum() > (share + 0.1) * block.distance.isfinite().sum()
+        dense = block.present.sum() > (share + 0.1) * block.distance.isfinite().sum()
+        if self._table.component_size.size(0) == 1:
+            return dense
+        component = pick(self._table.component, block.n_id, dense.device).sort().values
+        return dense & (2 * (component == component[len(component) // 2]).sum() > len(component))

@@ -10,7 +10,7 @@ from torch_geometric.nn.inits import reset
 from pyg_ggae import _checks
 from pyg_ggae.loss.module import GeometryPreservingLoss
 
-_SIZE, _SIZE_WEIGHT = 2.0, 0.01
+_SIZE, _SIZE_WEIGHT = 2.0, 0.05
 
 
 class GGAE(nn.Module):
@@ -18,7 +18,7 @@ class GGAE(nn.Module):
 
     With the paper's estimators, reconstruction is the mean squared error, as in its experiments.
     With ours the loss is free of units: that error is divided by the variance of the features, and
-    0.01·ln²(rms z / 2) is added, since nothing else would keep ``z`` at a size fit for a decoder.
+    0.05·ln²(std z / 2) is added, since nothing else would keep ``z`` at a size fit for a decoder.
 
     Args:
         encoder: Any module, a GNN included, that gives one row per node.
@@ -80,7 +80,7 @@ class GGAE(nn.Module):
             return error + self.alpha * geometry
         shifted = x.detach() - x[:1].detach()  # exactly 0 for constant features
         variance = mse_loss(shifted, shifted.mean(0).expand_as(x))  # var(0) is far slower
-        size = 0.5 * (z.square().mean() / _SIZE**2 + 1e-12).log()
+        size = 0.5 * ((z - z.mean(0)).square().mean() / _SIZE**2 + 1e-12).log()
         error = error / torch.where(variance > 0, variance, 1.0)
         return error + self.alpha * geometry + _SIZE_WEIGHT * size.square()
 

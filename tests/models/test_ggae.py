@@ -1,11 +1,12 @@
 import pytest
 import torch
-from support import plane
+from support import path, plane
 from torch import nn
 from torch.testing import assert_close
+from torch_geometric.data import Batch
 from torch_geometric.nn import GraphSAGE
 
-from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, metrics
+from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, baselines, metrics
 
 
 def test_with_the_papers_estimator_it_is_eq_11():
@@ -42,3 +43,14 @@ def test_a_gnn_learns_geometry_and_features(device):
     z = model.cpu().encode(data.x, data.edge_index)
     assert metrics.evaluate(z, data)["spearman"] > 0.97
     assert (model.decode(z) - data.x).square().mean() < 0.02 * data.x.var()
+
+
+def test_codes_of_whole_sequences_grow_to_a_size_fit_for_a_decoder():
+    data = Batch.from_data_list([path(12, closed=True)] * 20)
+    angle = torch.arange(240) * torch.pi / 6
+    data.x = torch.stack([angle.cos(), angle.sin()], 1)
+    model = GGAE(nn.Linear(2, 2), nn.Linear(2, 2), GeometryPreservingLoss(data))
+    model.encoder.weight.data = 0.03 * torch.eye(2)
+    model.encoder.bias.data.fill_(2)  # which must not pass for size
+    baselines.fit(model, data, steps=400, batch_size=48, lr=0.03, groups=data.batch)
+    assert model.encode(data.x).std(0).tolist() == pytest.approx([2, 2], rel=0.25)
