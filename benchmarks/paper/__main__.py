@@ -46,9 +46,9 @@ def main(arguments=None):
     budget = replace(budget, runs=args.runs or budget.runs)
 
     known = experiments()
-    if budget.name == "long":
-        known = experiments(best_rivals(train(runner, known["ranks"].studies, BUDGETS["quick"])))
     chosen = args.names or names[:-1]
+    if budget.name == "long" and set(chosen) & set(known):
+        known = experiments(best_rivals(train(runner, known["ranks"].studies, BUDGETS["quick"])))
     studies = {
         name: [key for key in known[name].studies if key[1] in (args.methods or key)]
         for name in chosen
