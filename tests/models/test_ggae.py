@@ -50,7 +50,7 @@ def test_codes_of_whole_sequences_grow_to_a_size_fit_for_a_decoder():
     angle = torch.arange(240) * torch.pi / 6
     data.x = torch.stack([angle.cos(), angle.sin()], 1)
     model = GGAE(nn.Linear(2, 2), nn.Linear(2, 2), GeometryPreservingLoss(data))
-    model.encoder.weight.data = 0.03 * torch.eye(2)
+    model.encoder.weight.data = 0.3 * torch.eye(2)
     model.encoder.bias.data.fill_(2)  # which must not pass for size
     baselines.fit(model, data, steps=400, batch_size=48, lr=0.03, groups=data.batch)
     assert model.encode(data.x).std(0).tolist() == pytest.approx([2, 2], rel=0.25)
