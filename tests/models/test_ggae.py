@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from support import path, plane
@@ -6,7 +8,7 @@ from torch.testing import assert_close
 from torch_geometric.data import Batch
 from torch_geometric.nn import GraphSAGE
 
-from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, baselines, metrics
+from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, metrics
 
 
 def test_with_the_papers_estimator_it_is_eq_11():
@@ -45,12 +47,18 @@ def test_a_gnn_learns_geometry_and_features(device):
     assert (model.decode(z) - data.x).square().mean() < 0.02 * data.x.var()
 
 
-def test_codes_of_whole_sequences_grow_to_a_size_fit_for_a_decoder():
-    data = Batch.from_data_list([path(12, closed=True)] * 20)
-    angle = torch.arange(240) * torch.pi / 6
-    data.x = torch.stack([angle.cos(), angle.sin()], 1)
-    model = GGAE(nn.Linear(2, 2), nn.Linear(2, 2), GeometryPreservingLoss(data))
-    model.encoder.weight.data = 0.3 * torch.eye(2)
-    model.encoder.bias.data.fill_(2)  # which must not pass for size
-    baselines.fit(model, data, steps=400, batch_size=48, lr=0.03, groups=data.batch)
-    assert model.encode(data.x).std(0).tolist() == pytest.approx([2, 2], rel=0.25)
+def test_an_offset_does_not_pass_for_size():
+    data = plane()
+    z = 5 + 0.1 * (data.x - data.x.mean(0)) / data.x.std(0, correction=0)
+    model = GGAE(nn.Identity(), nn.Identity(), GeometryPreservingLoss(data), alpha=0)
+    assert float(model.loss(z, z)) == pytest.approx(0.05 * math.log(0.1 / 2) ** 2, rel=1e-3)
+
+
+@pytest.mark.parametrize(("sequences", "held"), [(1, True), (2, False), (5, False)])
+def test_only_a_lone_sequence_is_held_at_its_scale(sequences, held):
+    geometry = GeometryPreservingLoss(Batch.from_data_list([path(12, closed=True)] * 20))
+    z, n_id = torch.randn(12 * sequences, 2), torch.arange(12 * sequences)
+    for factor in (1.0, 2.0):
+        size = torch.tensor(factor, requires_grad=True)
+        geometry(size * z, n_id).backward()
+    assert bool(size.grad.abs() > 1e-3) == held
