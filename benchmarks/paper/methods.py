@@ -19,6 +19,7 @@ LOSSES = {
     "batch_kernel": {"estimator": "batch_kernel"},
     "slicing, paper": {"estimator": "laplacian_slicing", "centered": False},
     "slicing, centred": {"estimator": "laplacian_slicing"},
+    "stress, k=3": {"estimator": "stress", "k": 3},
     "stress, scaffold": {"estimator": "stress", "k": 3},
 }
 OURS = list(LOSSES)[:5]

@@ -9,6 +9,7 @@ _ALPHA = 3
 _ROWS = {
     "Swiss roll": (Case("swiss_roll"), "stress"),
     "85% dropped": (Case("swiss_roll", "drop", 0.85), "stress"),
+    "85% dropped, k = 3": (Case("swiss_roll", "drop", 0.85), "stress, k=3"),
     "90% dropped, scaffold": (Case("swiss_roll", "drop", 0.9), "stress, scaffold"),
     "dSprites": (Case("dsprites"), "stress"),
     "dSprites, L1": (Case("dsprites", "norm", 1), "stress"),
