@@ -55,6 +55,8 @@ def as_published(runner, budget):
             [f"{result['steps']:,}", *(f"{result[s]:{form}}" for s, form in SCORES.items())]
         )
         panels.append((f"{result['steps']:,} steps", result["z"], task.test[0]))
-    title = f"The paper's settings, on {len(result['z']):,} unseen points, on {result['hardware']}."
-    runner.write(f"{name}/as_published", title, ["steps", *SCORES], rows)
-    figures.latent_grid(runner.folder / name / "as_published.png", panels, 5)
+        title = (
+            f"The paper's settings, on {len(result['z']):,} unseen points, {result['hardware']}."
+        )
+        runner.write(f"{name}/as_published", title, ["steps", *SCORES], rows)
+        figures.latent_grid(runner.folder / name / "as_published.png", panels, 5)
