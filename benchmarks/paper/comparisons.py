@@ -54,7 +54,8 @@ def experiments(rivals=RIVALS, ours=OURS):
         cases = [Case(name, "drop", share) for share in _SHARES]
         methods = [*ours, "SPAE-graph", *["stress, scaffold"] * (name == "swiss_roll")]
         add(f"missing_edges_{name}", f"Missing edges, {TITLES[name]}", cases, methods, 5)
-    cases = [Case("mnist_3_8", "stretch", stretch) for stretch in (1, 1.5, 2, 5)]
+    # From about 1.5 on, no edge joins the classes, so more stretch changes nothing.
+    cases = [Case("mnist_3_8", "stretch", stretch) for stretch in (1, 1.1, 1.2, 1.5)]
     studies = [*((case, method) for method in ours for case in cases), (cases[2], "AE")]
     found["mnist_3_8"] = Experiment(studies, _digits)
     return found

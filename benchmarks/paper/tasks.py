@@ -33,7 +33,7 @@ class Case(NamedTuple):
     @property
     def usual(self):
         """The case on which this one's weights are chosen."""
-        return self._replace(value=2) if self.change == "stretch" else Case(self.data)
+        return self._replace(value=1.2) if self.change == "stretch" else Case(self.data)
 
 
 class _COIL20(datasets.COIL20):
