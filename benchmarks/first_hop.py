@@ -5,14 +5,12 @@ Accuracy is on the validation split, because the result chooses the recipe.
 
 import torch
 import torch.nn.functional as F
-from torch_geometric.datasets import Planetoid
 from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import GraphSAGE
-from torch_geometric.transforms import NormalizeFeatures
 
-from benchmarks.common import data_folder, row
-from benchmarks.runner import spread
-from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, metrics
+from benchmarks import cora
+from benchmarks.common import row
+from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss
 
 
 def run(data, table, seed, alpha, make_loader):
@@ -28,16 +26,11 @@ def run(data, table, seed, alpha, make_loader):
             (loss + alpha * geometry(z, batch) if alpha else loss).backward()
             optimizer.step()
     z = gnn.eval()(data.x, data.edge_index)
-    return {
-        "accuracy": 100 * float((head(z).argmax(1) == data.y)[data.val_mask].float().mean()),
-        "spearman": metrics.evaluate(z, data)["spearman"],
-        "recall": metrics.recall(z, data),
-        "nodes": batch.num_nodes,
-    }
+    return cora.scores(z, head, data, data.val_mask), batch.num_nodes
 
 
 if __name__ == "__main__":
-    data = Planetoid(data_folder() / "Planetoid", "Cora", transform=NormalizeFeatures())[0]
+    data = cora.load()
     table, common = (
         Geodesics(data),
         {"input_nodes": data.train_mask, "batch_size": 70, "shuffle": True},
@@ -53,6 +46,7 @@ if __name__ == "__main__":
             lambda: GeodesicLoader(data, table, num_neighbors=[10, 10], **common),
         ),
     ]:
-        runs = [run(data, table, seed, alpha, make) for seed in range(5)]
-        forms = {"accuracy": ".1f", "spearman": ".3f", "recall": ".3f", "nodes": ".0f"}
-        row(name, *(spread(runs, key, form) for key, form in forms.items()))
+        scores, sizes = zip(
+            *(run(data, table, seed, alpha, make) for seed in range(5)), strict=True
+        )
+        row(name, *cora.summary(scores), sum(sizes) // 5)
