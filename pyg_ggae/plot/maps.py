@@ -69,6 +69,7 @@ def _colors(color: Any, num_nodes: int) -> tuple[list[str], dict[str, Any]]:
     values = np.asarray(
         color.detach().cpu().double() if torch.is_tensor(color) else color
     ).squeeze()
+    values = np.atleast_1d(values)
     if values.shape != (num_nodes,):
         raise ValueError(
             f"color must hold {num_nodes} numbers or names, not shape {list(values.shape)}."
