@@ -78,9 +78,9 @@ def embed(
         steps = _checks.count("steps", steps)
 
     figure = plane_figure(graph, table, [x, getattr(store, "pos", None)]) if dim == 2 else None
-    if figure is not None and x is None and encoder is None:
-        return _result(torch.from_numpy(figure).float(), graph, table, None)
     if figure is not None:
+        if x is None and encoder is None:
+            return _result(torch.from_numpy(figure).float(), graph, table, None)
         _aim_at(torch.from_numpy(figure), table)
     if device is not None:
         torch.empty(0, device=device)  # starts CUDA, so that its random state is saved too

@@ -55,8 +55,8 @@ def _candidates(
         z = torch.cat([(part.double() - some[0]) @ axes.T for part in x.split(4096)]).numpy()
         yield edges.rescaled(z[graph.node])
     index, near = graph.place[table.index.numpy()[graph.node]], table.distance.numpy()[graph.node]
-    lengths = (np.divide(part, edges.unit, dtype=np.float64) for part in (graph.length, near))
-    survey = graph.ptr, graph.neighbor, next(lengths), index, next(lengths)
+    length, near = (np.divide(part, edges.unit, dtype=np.float64) for part in (graph.length, near))
+    survey = graph.ptr, graph.neighbor, length, index, near
     for attempt in range(_ATTEMPTS):  # a wrong guess at a weak joint depends on the way there
         z, finished = grow(survey, attempt * graph.num_nodes // _ATTEMPTS, _TOLERANCE)
         if finished:
@@ -68,7 +68,8 @@ def _overlaps(z: np.ndarray, graph: Graph, table: Geodesics) -> bool:
     some = np.arange(0, len(z), -(-len(z) // 5000))
     nearest = KDTree(z).query(z[some], 2)[1][:, 1]
     listed = (table.index.numpy()[graph.node[some]] == graph.node[nearest, None]).any(1)
-    apart = graph.component[some] != graph.component[nearest]
+    component = graph.component
+    apart = component[some] != component[nearest]
     return np.mean(listed | apart | (nearest == some)) < 0.99
 
 
