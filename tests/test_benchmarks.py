@@ -4,8 +4,13 @@ import math
 
 import numpy as np
 import pytest
+import torch
+from torch_geometric.data import Data
+from torch_geometric.utils import erdos_renyi_graph
 
 from benchmarks.graphs import __main__ as graphs
+from benchmarks.graphs.gnn import LAYERS, Inputs
+from benchmarks.graphs.pairs import PairLengths
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper.comparisons import SCORES, experiments, mean_ranks
 from benchmarks.paper.tasks import Case
@@ -70,3 +75,26 @@ def test_graphs(task, data, table, count, real, folder):
     rows = cells(folder / f"{table}.md")
     assert len(rows) == count
     assert all(math.isfinite(float(row[3 + (task == "classification")])) for row in rows)
+
+
+def gradients(out, inputs):
+    weights = torch.randn(out.shape, generator=torch.Generator().manual_seed(0))
+    return [out, *torch.autograd.grad(out, inputs, weights)]
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_the_fast_layers_equal_those_of_pyg(kind):
+    torch.manual_seed(0)
+    data = Data(x=3 * torch.randn(40, 8), edge_index=erdos_renyi_graph(39, 0.2))  # one is isolated
+    layer, x = LAYERS[kind](8, 12), data.x.clone().requires_grad_()
+    ours = layer(x, Inputs(data, kind, "cpu"))
+    theirs = type(layer).__base__.forward(layer, x, data.edge_index)
+    found, expected = (gradients(out, [x, *layer.parameters()]) for out in (ours, theirs))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_fast_pair_lengths_equal_the_plain_ones():
+    torch.manual_seed(0)
+    z, pairs = torch.randn(30, 5, requires_grad=True), torch.randint(30, (200, 2))
+    plain = (z[pairs[:, 0]] - z[pairs[:, 1]]).norm(dim=1)
+    torch.testing.assert_close(gradients(PairLengths.apply(z, pairs), z), gradients(plain, z))

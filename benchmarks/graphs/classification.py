@@ -16,7 +16,10 @@ _STEPS = 200
 # Each tuned objective has three settings: the plain one its number of steps, the others α.
 _GRIDS = {"plain": (200, 100, 50), "loss": (1, 3, 10), "head": (1, 3, 10)}
 # A term alone keeps the weight that it has within the whole loss.
-_ALONE = {"local": (1 / 5, 0), "global": (4 / 5, 1e6)}
+_ALONE = {
+    "local": (1 / 5, {"global_weight": 0}),
+    "global": (4 / 5, {"global_weight": 1e6, "estimator": "stress"}),  # the cheaper to ignore
+}
 _TOLERANCE = 0.5  # points of validation accuracy
 _FEW = 3  # labels per class
 
@@ -64,8 +67,8 @@ def _run(name, objective, kind, labels, setting, seed, effort, device):
     model, classifier = GNN(kind, inputs.width), nn.Linear(32, classes)
     head = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 32))
     parameters = nn.ModuleList([model, classifier, head]).to(device).parameters()
-    share, weight = _ALONE.get(objective, (1, None))
-    geometry = GeometryPreservingLoss(table(name), global_weight=weight)
+    share, options = _ALONE.get(objective, (1, {}))
+    geometry = GeometryPreservingLoss(table(name), **options)
 
     def loss():
         z = model(inputs)

@@ -9,6 +9,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import to_scipy_sparse_matrix
 
 from benchmarks.graphs.gnn import minimize
+from benchmarks.graphs.pairs import PairLengths
 from pyg_ggae import Geodesics, embed
 
 _PAIRS = 2_000_000  # for PyMDE
@@ -71,6 +72,8 @@ def pymde(data, dim, loss, seed, effort, device):
     start = landmarks(data, dim, None, seed, effort, device) / unit
     start = (start + 0.1 * torch.randn_like(start) + _offsets(matrix, dim)).to(device)
     problem = pymde.MDE(size, dim, pairs, distortion, device=device)
+    if device == "cpu":  # the same objective, without PyMDE's large temporary arrays
+        problem.average_distortion = lambda z: distortion(PairLengths.apply(z, pairs)).mean()
     return unit * problem.embed(start - start.mean(0), max_iter=effort.steps(300)).cpu()
 
 

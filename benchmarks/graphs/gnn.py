@@ -1,40 +1,110 @@
-"""The two-layer GNN that every method gets, on one fixed graph."""
+"""The two-layer GNN that every method gets, on one fixed graph.
+
+The layers have the parameters and the values of PyG's. They sum by ``embedding_bag``, forward and
+backward, which on a CPU is several times faster on a dense graph.
+"""
 
 import torch
 from torch import nn
-from torch.nn.functional import dropout, embedding_bag
+from torch.nn.functional import embedding_bag
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import add_self_loops, degree, to_torch_csr_tensor
+from torch_geometric.utils import add_self_loops
 
-_HIDDEN = 64
+_HIDDEN, _HEADS = 64, 4
+
+
+class Sparse:
+    """A pattern of entries, listed by rows and also by columns."""
+
+    def __init__(self, rows, columns, shape):
+        self.by_row = self._listed(rows, columns, shape[0])
+        self.by_column = self._listed(columns, rows, shape[1])
+        self.rows, self.columns = self.by_row[0], self.by_row[1]
+        self.turn = self.by_row[3].argsort()[self.by_column[3]].int()
+
+    @staticmethod
+    def _listed(keys, others, size):
+        keys, order = keys.sort(stable=True)
+        starts = torch.searchsorted(keys, torch.arange(size, device=keys.device))
+        return keys.int(), others[order].int(), starts.int(), order
+
+    def times(self, x, values=None):
+        """The product with ``x``. The ``values`` go by rows, are constants, and default to 1."""
+        turned = None if values is None else values.index_select(0, self.turn)
+        return _Product.apply(x, (*self.by_row[1:3], values), (*self.by_column[1:3], turned))
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, matrix, transposed):
+        ctx.transposed = transposed
+        return _bags(x, *matrix)
+
+    @staticmethod
+    def backward(ctx, outer):
+        return _bags(outer, *ctx.transposed), None, None
+
+
+def _bags(x, columns, starts, values):
+    x = x.detach().contiguous()
+    return embedding_bag(columns, x, starts, mode="sum", per_sample_weights=values)
 
 
 class Inputs:
-    """A graph in the forms that are fastest. Without features, each node has one of its own."""
+    """A graph's features and edges. Without features, each node has one of its own."""
 
     def __init__(self, data, kind, device):
-        size, index = data.num_nodes, data.edge_index
+        size, index = data.num_nodes, data.edge_index.to(device)
         if data.x is None:
-            self.width, rows = size, torch.arange(size)
-            columns, values = rows, torch.ones(size)
+            self.width, self.values = size, torch.ones(size, device=device)
+            entries = [torch.arange(size, device=device)] * 2
         else:
-            self.width, (rows, columns) = data.num_features, data.x.nonzero(as_tuple=True)
-            values = data.x[rows, columns]
-        starts = torch.searchsorted(rows, torch.arange(size))
-        self.columns, self.starts, self.values = (t.to(device) for t in (columns, starts, values))
-        if kind == "GAT":
-            self.edges = add_self_loops(index, num_nodes=size)[0].to(device)
-            return
-        weight = 1 / degree(index[0], size)[index[0]]
-        if kind == "GCN":
-            index, weight = gcn_norm(index, num_nodes=size)
-        self.edges = to_torch_csr_tensor(index, weight, size).to(device)
+            x = data.x.to(device)
+            self.width, self.values, entries = x.size(1), x[x != 0], x.nonzero(as_tuple=True)
+        self.features = Sparse(*entries, (size, self.width))
+        if kind != "GraphSAGE":
+            index = add_self_loops(index, num_nodes=size)[0]
+        self.edges = Sparse(index[1], index[0], (size, size))
+        self.degree = index[1].bincount(minlength=size).clamp(min=1)[:, None]
 
 
-class _WeightedSAGE(SAGEConv):
-    def message_and_aggregate(self, adj_t, x):
-        return adj_t @ x[0]  # the weights hold the mean already
+class _GCN(GCNConv):
+    def forward(self, x, inputs):
+        scale = inputs.degree**-0.5
+        return scale * inputs.edges.times(scale * self.lin(x)) + self.bias
+
+
+class _GraphSAGE(SAGEConv):
+    def forward(self, x, inputs):
+        return self.lin_l(inputs.edges.times(x) / inputs.degree) + self.lin_r(x)
+
+
+class _GAT(GATConv):
+    def __init__(self, before, after):
+        super().__init__(before, after // _HEADS, heads=_HEADS)
+
+    def forward(self, x, inputs):
+        values = self.lin(x).view(len(x), _HEADS, -1)
+        scores = (
+            (values * vector).sum(2).T.contiguous() for vector in (self.att_src, self.att_dst)
+        )
+        heads = zip(values.unbind(1), *scores, strict=True)
+        return torch.cat([self._head(*head, inputs.edges) for head in heads], 1) + self.bias
+
+    def _head(self, values, source, target, edges):
+        """On either side of the ReLU's kink, a weight is the product of a factor for each end."""
+        rising = source.detach().index_select(0, edges.columns)
+        rising = rising.add_(target.detach().index_select(0, edges.rows)).gt_(0)
+        top = source.detach().max()
+        source, target = (source - top)[:, None], (target + top)[:, None]
+        values, slope = torch.cat([values, torch.ones_like(source)], 1), self.negative_slope
+        balance = (1 - slope) * target
+        total = balance.sigmoid() * edges.times(source.exp() * values, rising)
+        total += (-balance).sigmoid() * edges.times((slope * source).exp() * values, 1 - rising)
+        return total[:, :-1] / total[:, -1:]
+
+
+LAYERS = {"GCN": _GCN, "GraphSAGE": _GraphSAGE, "GAT": _GAT}
 
 
 class GNN(nn.Module):
@@ -42,22 +112,19 @@ class GNN(nn.Module):
 
     def __init__(self, kind, width, dim=32, dropout=0.5):
         super().__init__()
-        layer = {
-            "GCN": lambda a, b: GCNConv(a, b, normalize=False),
-            "GraphSAGE": _WeightedSAGE,
-            "GAT": lambda a, b: GATConv(a, b // 4, heads=4, add_self_loops=False),
-        }[kind]
         self.read = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, _HIDDEN)))
-        self.first, self.second = layer(_HIDDEN, _HIDDEN), layer(_HIDDEN, dim)
+        self.first, self.second = LAYERS[kind](_HIDDEN, _HIDDEN), LAYERS[kind](_HIDDEN, dim)
         self.dropout = dropout
 
     def forward(self, inputs, order=None):
-        values = dropout(inputs.values, self.dropout, self.training)
-        x = embedding_bag(
-            inputs.columns, self.read, inputs.starts, mode="sum", per_sample_weights=values
-        )
-        hidden = self.first(x if order is None else x[order], inputs.edges).relu()
-        return self.second(dropout(hidden, self.dropout, self.training), inputs.edges)
+        x = inputs.features.times(self.read, self._drop(inputs.values))
+        hidden = self.first(x if order is None else x[order], inputs).relu()
+        return self.second(self._drop(hidden), inputs)
+
+    def _drop(self, x):
+        if not self.training or not self.dropout:
+            return x
+        return x * torch.rand_like(x).gt_(self.dropout).div_(1 - self.dropout)
 
 
 def minimize(loss, parameters, steps, lr=0.01, weight_decay=0.0):
