@@ -9,8 +9,10 @@ from torch_geometric.data import Data
 from torch_geometric.utils import erdos_renyi_graph
 
 from benchmarks.graphs import __main__ as graphs
+from benchmarks.graphs import encoders, unsupervised
 from benchmarks.graphs.gnn import LAYERS, Inputs
 from benchmarks.graphs.pairs import PairLengths
+from benchmarks.graphs.protocol import Effort
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper.comparisons import SCORES, experiments, mean_ranks
 from benchmarks.paper.tasks import Case
@@ -98,3 +100,10 @@ def test_the_fast_pair_lengths_equal_the_plain_ones():
     z, pairs = torch.randn(30, 5, requires_grad=True), torch.randint(30, (200, 2))
     plain = (z[pairs[:, 0]] - z[pairs[:, 1]]).norm(dim=1)
     torch.testing.assert_close(gradients(PairLengths.apply(z, pairs), z), gradients(plain, z))
+
+
+@pytest.mark.parametrize("method", encoders.SETTINGS)
+def test_every_unsupervised_objective_learns(method, real):
+    real("Planetoid/Cora")
+    found = unsupervised.whole("Cora", method, encoders.SETTINGS[method][1], 0, Effort(), "cpu")
+    assert found["val"] > 65  # an untrained GCN gives about 50

@@ -8,8 +8,13 @@ from torch_geometric.nn import VGAE, DeepGraphInfomax
 from benchmarks.graphs.gnn import GNN, Inputs, minimize
 from pyg_ggae import GGAE, GeometryPreservingLoss
 
-_STEPS = 300
+_STEPS = 200
 _EDGES = 50_000  # a step, at most
+_COMPONENTS = 128  # of the features, for GGAE to reconstruct
+
+# The learning rate, or for ours α, and the dropout.
+_PEERS = [(0.01, 0), (0.01, 0.5), (0.001, 0)]
+SETTINGS = {"GGAE": [(10, 0), (1, 0.5), (0.1, 0.5)], "GAE": _PEERS, "VGAE": _PEERS, "DGI": _PEERS}
 
 
 def _link_loss(z, index):
@@ -27,13 +32,20 @@ class _Halves(GNN):
         return super().forward(inputs).chunk(2, 1)
 
 
+def _principal_components(x):
+    """The decoder is linear with 32 inputs, so it could reach no others."""
+    left, size, _ = torch.pca_lowrank(normalize(x), min(_COMPONENTS, x.size(1)), niter=4)
+    return left * size / (left * size).std()
+
+
 def train(method, data, setting, effort, device):
     inputs, index = Inputs(data, "GCN", device), data.edge_index.to(device)
-    encoder, lr = GNN("GCN", inputs.width, dropout=0.0), setting
+    lr, dropout = setting
+    encoder = GNN("GCN", inputs.width, dropout=dropout)
     if method == "GAE":
         model, loss = encoder, lambda: _link_loss(encoder(inputs), index)
     elif method == "VGAE":
-        model = VGAE(_Halves("GCN", inputs.width, 64, dropout=0.0))
+        model = VGAE(_Halves("GCN", inputs.width, 64, dropout))
 
         def loss():
             return _link_loss(model.encode(inputs), index) + model.kl_loss() / data.num_nodes
@@ -42,18 +54,18 @@ def train(method, data, setting, effort, device):
             32,
             encoder,
             summary=lambda z, *_: z.mean(0).sigmoid(),
-            corruption=lambda inputs: (inputs, torch.randperm(data.num_nodes, device=device)),
+            corruption=lambda inputs, _: (inputs, torch.randperm(data.num_nodes, device=device)),
         )
 
         def loss():
-            return model.loss(*model(inputs))
+            return model.loss(*model(inputs, None))  # it corrupts only the arguments given
     else:
         geometry, lr = GeometryPreservingLoss(data, estimator="stress"), 0.01
         if data.x is None:
             model, loss = encoder, lambda: geometry(encoder(inputs))
         else:
-            x = normalize(data.x).to(device)
-            model = GGAE(encoder, nn.Linear(32, x.size(1)), geometry, alpha=setting)
+            x = _principal_components(data.x).to(device)
+            model = GGAE(encoder, nn.Linear(32, x.size(1)), geometry, alpha=setting[0])
 
             def loss():
                 return model.loss(model.encode(inputs), x)
@@ -61,7 +73,3 @@ def train(method, data, setting, effort, device):
     minimize(loss, model.to(device).parameters(), effort.steps(_STEPS), lr)
     encode = getattr(model.eval(), "encode", encoder)
     return lambda graph: encode(Inputs(graph, "GCN", device)).detach().cpu()
-
-
-_RATES = [0.01, 0.003, 0.001]
-SETTINGS = {"GGAE": [0.3, 0.03, 3], "GAE": _RATES, "VGAE": _RATES, "DGI": _RATES}  # ours is α

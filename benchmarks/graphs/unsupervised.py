@@ -36,7 +36,7 @@ def study(runner, name, method, effort):
     for_probe = max(trials, key=lambda s: trials[s]["val"], default=grid[0])
     return [
         run(whole, for_geometry, seed)
-        | {"probe": run(whole, for_probe, seed)["test"]}
+        | {f"probe_{key}": value for key, value in run(whole, for_probe, seed).items()}
         | {f"held_{key}": value for key, value in run(held, for_geometry, seed).items()}
         for seed in range(effort.runs)
     ]
@@ -129,8 +129,9 @@ def report(runner, results):
         "Spearman": ("spearman", ".3f"),
         "new nodes: recall": ("held_recall", ".3f"),
         "new nodes: Spearman": ("held_spearman", ".3f"),
-        "probe": ("probe", ".1f"),
         "link AUC": ("held_auc", ".3f"),
+        "probe": ("probe_test", ".1f"),
+        "its recall": ("probe_recall", ".3f"),
     }
     rows = [[*job, *(spread(runs, *c) for c in columns.values())] for job, runs in results.items()]
     runner.write("unsupervised", "Unsupervised embeddings.", ["data", "method", *columns], rows)
