@@ -1,9 +1,9 @@
 """tr H, tr H² and their gradient for one row at a time, compiled for the CPU.
 
-A row's differences are packed with their longer axis last: by pair if there are fewer pairs than
-coordinates, and otherwise by coordinate. Either way the work is two small matrix products, written
-out here in tiles because BLAS is slow at this size and makes threads queue. The packed arrays are
-padded with zeros to whole tiles.
+A row's differences are packed with their longer axis last: by coordinate if there are fewer
+coordinates than pairs, and otherwise by pair. Either way the work is two small matrix products,
+written out here in tiles because BLAS is slow at this size and makes threads queue. The packed
+arrays are padded with zeros to whole tiles.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ def row_traces(
     for i in range(start, stop):
         count = _pairs(index, weight, i, ends, factor)
         trace = square = z.dtype.type(0)
-        if width <= count:
+        if width < count:
             _pack_by_coordinate(z, i, ends, factor, count, step, weighted)
             _symmetric_product(weighted, step, width, count, small)
             for a in range(width):
@@ -57,7 +57,7 @@ def row_traces_backward(
     for i in range(start, stop):
         count = _pairs(index, weight, i, ends, factor)
         by_trace, by_square = two * outer[i, 0], two * two * outer[i, 1]
-        if width <= count:
+        if width < count:
             _pack_by_coordinate(z, i, ends, factor, count, step, weighted)
             _symmetric_product(weighted, step, width, count, small)
             for a in range(width):
