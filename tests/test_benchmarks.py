@@ -84,15 +84,17 @@ def gradients(out, inputs):
     return [out, *torch.autograd.grad(out, inputs, weights)]
 
 
-@pytest.mark.parametrize("kind", LAYERS)
-def test_the_fast_layers_equal_those_of_pyg(kind):
+@pytest.mark.parametrize(("kind", "size"), [*((kind, 3) for kind in LAYERS), ("GAT", 100)])
+def test_the_fast_layers_equal_those_of_pyg(kind, size):
     torch.manual_seed(0)
-    data = Data(x=3 * torch.randn(40, 8), edge_index=erdos_renyi_graph(39, 0.2))  # one is isolated
+    data = Data(
+        x=size * torch.randn(40, 8), edge_index=erdos_renyi_graph(39, 0.2)
+    )  # one is isolated
     layer, x = LAYERS[kind](8, 12), data.x.clone().requires_grad_()
     ours = layer(x, Inputs(data, kind, "cpu"))
     theirs = type(layer).__base__.forward(layer, x, data.edge_index)
     found, expected = (gradients(out, [x, *layer.parameters()]) for out in (ours, theirs))
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(found, expected, atol=1e-5 * size**2, rtol=1e-4)
 
 
 def test_the_fast_pair_lengths_equal_the_plain_ones():

@@ -12,9 +12,8 @@ from benchmarks.graphs.protocol import TUNING_SEED, geometry_scores, sources
 from benchmarks.runner import spread
 from pyg_ggae import Geodesics, GeometryPreservingLoss
 
-_STEPS = 200
-# Each tuned objective has three settings: the plain one its number of steps, the others α.
-_GRIDS = {"plain": (200, 100, 50), "loss": (1, 3, 10), "head": (1, 3, 10)}
+_STEPS, _LOOK_EVERY = 200, 10
+_DECAYS, _ALPHAS = (5e-3, 1e-4, 2e-2), (0.5, 5, 15)
 # A term alone keeps the weight that it has within the whole loss.
 _ALONE = {
     "local": (1 / 5, {"global_weight": 0}),
@@ -28,26 +27,31 @@ JOBS = [
     for name in ("Cora", "CiteSeer", "Actor", "Tolokers")
     for labels in ("all", "few")[: 2 if name in ("Cora", "CiteSeer") else 1]
     for kind in ("GCN", "GraphSAGE", "GAT")
-    for objective in ("plain", "loss", "head", *(_ALONE if labels == "all" else ()))
+    for objective in ("plain", "loss", *(("head", *_ALONE) if labels == "all" else ()))
 ]
 
 
 def study(runner, name, objective, kind, labels, effort):
-    def run(objective, setting, seed):
-        job = name, objective, kind, labels, setting, seed
+    """The plain model chooses the weight decay, and then the others choose α."""
+
+    def run(objective, decay, alpha, seed=TUNING_SEED):
+        job = name, objective, kind, labels, decay, alpha, seed
         return runner.once(effort.key("nodes", *job), lambda: _run(*job, effort, runner.device))
 
-    def validation(objective):
-        return {
-            s: run(objective, s, TUNING_SEED)["val"] for s in effort.settings(_GRIDS[objective])
-        }
+    plain = {decay: run("plain", decay, 0)["val"] for decay in effort.settings(_DECAYS)}
+    decay, alpha = max(plain, key=plain.get), 0
+    if objective != "plain":
+        tried = "loss" if objective in _ALONE else objective
+        scores = {alpha: run(tried, decay, alpha)["val"] for alpha in effort.settings(_ALPHAS)}
+        alpha = max(scores, key=scores.get)
+        if _aims_at_geometry(objective, labels):
+            least = min(plain[decay] - _TOLERANCE, scores[alpha])
+            alpha = max(alpha for alpha in scores if scores[alpha] >= least)
+    return [run(objective, decay, alpha, seed) | {"alpha": alpha} for seed in range(effort.runs)]
 
-    scores = validation("loss" if objective in _ALONE else objective)
-    setting = max(scores, key=scores.get)
-    if labels == "all" and objective not in ("plain", "head"):  # here geometry is the aim
-        least = min(max(validation("plain").values()), scores[setting]) - _TOLERANCE
-        setting = max(alpha for alpha in scores if scores[alpha] >= least)
-    return [run(objective, setting, seed) | {"setting": setting} for seed in range(effort.runs)]
+
+def _aims_at_geometry(objective, labels):
+    return labels == "all" and objective not in ("plain", "head")
 
 
 @cache
@@ -55,7 +59,8 @@ def table(name):
     return Geodesics(load(name))
 
 
-def _run(name, objective, kind, labels, setting, seed, effort, device):
+def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
+    """Scores the step of best validation accuracy; if geometry is the aim, of the second half."""
     torch.manual_seed(seed)
     data = load(name)
     train, val, test = masks(data, seed)
@@ -69,48 +74,44 @@ def _run(name, objective, kind, labels, setting, seed, effort, device):
     parameters = nn.ModuleList([model, classifier, head]).to(device).parameters()
     share, options = _ALONE.get(objective, (1, {}))
     geometry = GeometryPreservingLoss(table(name), **options)
+    steps, best = effort.steps(_STEPS), {"val": -1}
 
     def loss():
-        z = model(inputs)
+        z = model.train()(inputs)
         task = cross_entropy(classifier(z[train]), y)
         if objective == "plain":
             return task
-        return task + share * setting * geometry(head(z) if objective == "head" else z)
+        return task + share * alpha * geometry(head(z) if objective == "head" else z)
 
-    steps = effort.steps(setting if objective == "plain" else _STEPS)
-    minimize(loss, parameters, steps, weight_decay=5e-4)
-    with torch.no_grad():
+    @torch.no_grad()
+    def look(done):
+        if (steps - done) % _LOOK_EVERY or (
+            _aims_at_geometry(objective, labels) and 2 * done <= steps
+        ):
+            return
         z = model.eval()(inputs)
         logits = classifier(z).cpu()
-    scores = {key: label_score(logits[m], data.y[m]) for key, m in (("val", val), ("test", test))}
+        if (score := label_score(logits[val], data.y[val])) > best["val"]:
+            best.update(val=score, test=label_score(logits[test], data.y[test]), z=z)
+
+    minimize(loss, parameters, steps, weight_decay=decay, after=look)
+    z = best.pop("z")
     if labels == "all" and seed != TUNING_SEED:
-        scores |= geometry_scores(z, data, sources(data, seed), effort)
-    return scores
+        best |= geometry_scores(z, data, sources(data, seed), effort)
+    return best
 
 
 def report(runner, results):
     for labels, title in (("all", "the public labels"), ("few", f"{_FEW} labels a class")):
         rows = []
         for (name, objective, kind, amount), runs in results.items():
-            plain = results.get((name, "plain", kind, amount))
             if amount != labels:
                 continue
-            gains = [
-                {"gain": a["test"] - b["test"]} for a, b in zip(runs, plain or (), strict=False)
-            ]
-            gain = spread(gains, "gain", ".1f") if gains and runs is not plain else ""
+            plain = results.get((name, "plain", kind, amount), ()) if objective != "plain" else ()
+            gains = [{"gain": a["test"] - b["test"]} for a, b in zip(runs, plain, strict=False)]
+            accuracy = [spread(runs, "test", ".1f"), spread(gains, "gain", ".1f") if gains else ""]
             geometry = [spread(runs, key) for key in ("recall", "spearman") if labels == "all"]
-            rows.append(
-                [
-                    name,
-                    kind,
-                    objective,
-                    runs[0]["setting"],
-                    spread(runs, "test", ".1f"),
-                    gain,
-                    *geometry,
-                ]
-            )
-        header = ["data", "model", "objective", "steps or α", "accuracy", "paired gain"]
+            rows.append([name, kind, objective, runs[0]["alpha"], *accuracy, *geometry])
+        header = ["data", "model", "objective", "α", "accuracy", "paired gain"]
         header += ["recall", "Spearman"] * (labels == "all")
         runner.write(f"classification_{labels}", f"Node classification with {title}.", header, rows)

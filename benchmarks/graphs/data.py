@@ -88,6 +88,8 @@ def label_score(logits, y):
     """Accuracy in %, or ROC AUC for two classes, as Tolokers asks."""
     from sklearn.metrics import roc_auc_score
 
+    if not logits.isfinite().all():
+        raise FloatingPointError("The model diverged.")
     if logits.size(1) == 2:
         return 100 * roc_auc_score(y, logits[:, 1] - logits[:, 0])
     return 100 * float((logits.argmax(1) == y).float().mean())

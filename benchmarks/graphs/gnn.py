@@ -6,11 +6,12 @@ backward, which on a CPU is several times faster on a dense graph.
 
 import torch
 from torch import nn
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, leaky_relu
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
-from torch_geometric.utils import add_self_loops
+from torch_geometric.utils import add_self_loops, scatter, softmax
 
 _HIDDEN, _HEADS = 64, 4
+_WIDEST = 40  # the range of attention scores whose exponentials are safe in float32
 
 
 class Sparse:
@@ -68,15 +69,27 @@ class Inputs:
         self.degree = index[1].bincount(minlength=size).clamp(min=1)[:, None]
 
 
+class _Features:
+    """The sparse features with the given values, and with their rows in the given order."""
+
+    def __init__(self, pattern, values, order):
+        self.pattern, self.values, self.order = pattern, values, order
+
+    def __matmul__(self, weight):
+        product = self.pattern.times(weight, self.values)
+        return product if self.order is None else product[self.order]
+
+
 class _GCN(GCNConv):
     def forward(self, x, inputs):
         scale = inputs.degree**-0.5
-        return scale * inputs.edges.times(scale * self.lin(x)) + self.bias
+        return scale * inputs.edges.times(scale * (x @ self.lin.weight.T)) + self.bias
 
 
 class _GraphSAGE(SAGEConv):
     def forward(self, x, inputs):
-        return self.lin_l(inputs.edges.times(x) / inputs.degree) + self.lin_r(x)
+        mean = inputs.edges.times(x @ self.lin_l.weight.T) / inputs.degree
+        return mean + self.lin_l.bias + x @ self.lin_r.weight.T
 
 
 class _GAT(GATConv):
@@ -84,7 +97,7 @@ class _GAT(GATConv):
         super().__init__(before, after // _HEADS, heads=_HEADS)
 
     def forward(self, x, inputs):
-        values = self.lin(x).view(len(x), _HEADS, -1)
+        values = (x @ self.lin.weight.T).unflatten(1, (_HEADS, -1))
         scores = (
             (values * vector).sum(2).T.contiguous() for vector in (self.att_src, self.att_dst)
         )
@@ -93,9 +106,13 @@ class _GAT(GATConv):
 
     def _head(self, values, source, target, edges):
         """On either side of the ReLU's kink, a weight is the product of a factor for each end."""
+        low, top = source.detach().aminmax()
+        if top - low > _WIDEST:
+            rows, columns = edges.rows.long(), edges.columns.long()
+            weight = softmax(leaky_relu(source[columns] + target[rows], self.negative_slope), rows)
+            return scatter(weight[:, None] * values[columns], rows)
         rising = source.detach().index_select(0, edges.columns)
         rising = rising.add_(target.detach().index_select(0, edges.rows)).gt_(0)
-        top = source.detach().max()
         source, target = (source - top)[:, None], (target + top)[:, None]
         values, slope = torch.cat([values, torch.ones_like(source)], 1), self.negative_slope
         balance = (1 - slope) * target
@@ -108,18 +125,16 @@ LAYERS = {"GCN": _GCN, "GraphSAGE": _GraphSAGE, "GAT": _GAT}
 
 
 class GNN(nn.Module):
-    """A linear map of the sparse features to 64 numbers, then two convolutions."""
+    """Two convolutions, with 64 numbers between them and dropout before each."""
 
     def __init__(self, kind, width, dim=32, dropout=0.5):
         super().__init__()
-        self.read = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, _HIDDEN)))
-        self.first, self.second = LAYERS[kind](_HIDDEN, _HIDDEN), LAYERS[kind](_HIDDEN, dim)
+        self.first, self.second = LAYERS[kind](width, _HIDDEN), LAYERS[kind](_HIDDEN, dim)
         self.dropout = dropout
 
     def forward(self, inputs, order=None):
-        x = inputs.features.times(self.read, self._drop(inputs.values))
-        hidden = self.first(x if order is None else x[order], inputs).relu()
-        return self.second(self._drop(hidden), inputs)
+        x = _Features(inputs.features, self._drop(inputs.values), order)
+        return self.second(self._drop(self.first(x, inputs).relu()), inputs)
 
     def _drop(self, x):
         if not self.training or not self.dropout:
@@ -127,9 +142,10 @@ class GNN(nn.Module):
         return x * torch.rand_like(x).gt_(self.dropout).div_(1 - self.dropout)
 
 
-def minimize(loss, parameters, steps, lr=0.01, weight_decay=0.0):
+def minimize(loss, parameters, steps, lr=0.01, weight_decay=0.0, after=lambda done: None):
     optimizer = torch.optim.Adam(parameters, lr, weight_decay=weight_decay, fused=True)
-    for _ in range(steps):
+    for step in range(steps):
         optimizer.zero_grad()
         loss().backward()
         optimizer.step()
+        after(step + 1)
