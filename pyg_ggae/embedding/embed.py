@@ -1,5 +1,6 @@
 """``embed``: from a graph to coordinates in one call."""
 
+import copy
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from pyg_ggae.embedding.result import Embedding, as_features
 from pyg_ggae.embedding.training import Training, encode, takes_edges
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.read import EdgeLength, read_edges
+from pyg_ggae.graph.read import EdgeLength, chosen_node_type, read_edges
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.encoders import FeatureEncoder
@@ -61,11 +62,11 @@ def embed(
         progress: Whether to show a progress bar.
     """
     dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    table = Geodesics(data, edge_length=edge_length, node_type=node_type).to("cpu")
     graph = clean(read_edges(data, edge_length, node_type))
+    table = Geodesics(graph)
     if not graph.length.any():
         raise ValueError("All edge lengths are 0, so there is nothing to embed. Check the lengths.")
-    store = data[table.node_type] if isinstance(data, HeteroData) else data
+    store = data[chosen_node_type(data, node_type)] if isinstance(data, HeteroData) else data
     x = getattr(store, "x", None)
     if x is not None:
         x = as_features(x, encoder)
@@ -78,10 +79,11 @@ def embed(
         steps = _checks.count("steps", steps)
 
     figure = plane_figure(graph, table, [x, getattr(store, "pos", None)]) if dim == 2 else None
+    aim = table
     if figure is not None:
         if x is None and encoder is None:
-            return _result(torch.from_numpy(figure).float(), graph, table, None)
-        _aim_at(torch.from_numpy(figure), table)
+            return _result(torch.from_numpy(figure).float(), graph, table)
+        aim = _straightened(table, torch.from_numpy(figure))
     if device is not None:
         torch.empty(0, device=device)  # starts CUDA, so that its random state is saved too
     with torch.random.fork_rng(range(torch.cuda.device_count() * torch.cuda.is_initialized())):
@@ -93,9 +95,7 @@ def embed(
             x = torch.arange(table.num_nodes) if x is None else x
             if encoder is None:
                 encoder = _stock_encoder(x, dim)
-            job = _training(
-                encoder.to(device), data, x, dim, table, num_neighbors, figure is not None
-            )
+            job = _training(encoder.to(device), data, x, dim, aim, num_neighbors, aim is not table)
         total = steps or job.STEPS
         run = {"graph": table.fingerprint.lengths, "dim": dim, "seed": seed, "steps": total}
         if checkpoint is not None:
@@ -105,22 +105,29 @@ def embed(
             _optimize(job, run, checkpoint, progress)
         z = job.result()
     del job
-    return _result(z, graph, table, encoder)
+    return _result(z, graph, table, encoder, 1.0 if encoder is None else _stress(aim).scale(z))
 
 
-def _result(z: Tensor, graph: Graph, table: Geodesics, encoder: nn.Module | None) -> Embedding:
-    geometry = GeometryPreservingLoss(table, estimator="stress", global_weight=0)
-    scale = 1.0 if encoder is None else geometry.scale(z)
+def _stress(table: Geodesics) -> GeometryPreservingLoss:
+    return GeometryPreservingLoss(table, estimator="stress", global_weight=0)
+
+
+def _result(
+    z: Tensor, graph: Graph, table: Geodesics, encoder: nn.Module | None = None, scale: float = 1.0
+) -> Embedding:
+    distortion = _stress(table).per_node(z)
     edge_index = torch.from_numpy(graph.edges()[0])
-    return Embedding(scale * z, geometry.per_node(z), edge_index, encoder, scale, measure(z, graph))
+    return Embedding(scale * z, distortion, edge_index, encoder, scale, measure(z, graph))
 
 
-def _aim_at(figure: Tensor, table: Geodesics) -> None:
-    """Makes a plane figure the optimum of both terms, in place of the zigzag paths."""
+def _straightened(table: Geodesics, figure: Tensor) -> Geodesics:
+    """A copy for which a plane figure is the optimum of both terms, in place of the paths."""
+    table = copy.deepcopy(table)
     table.coordinates[:, :2] = figure
     for index, distance in zip(table.index.T, table.distance.T, strict=True):
         straight = (figure[index] - figure).norm(dim=1)
         distance.copy_(straight.where(distance.isfinite(), torch.inf))
+    return table
 
 
 def _stock_encoder(x: Tensor, dim: int) -> nn.Module:

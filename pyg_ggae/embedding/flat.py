@@ -54,7 +54,7 @@ def _candidates(
         axes = torch.linalg.svd(some - some.mean(0), full_matrices=False).Vh[:2]
         z = torch.cat([(part.double() - some[0]) @ axes.T for part in x.split(4096)]).numpy()
         yield edges.rescaled(z[graph.node])
-    index, near = graph.place[table.index.numpy()[graph.node]], table.distance.numpy()[graph.node]
+    index, near = graph.by_place(table.index.numpy(), table.distance.numpy())
     length, near = (np.divide(part, edges.unit, dtype=np.float64) for part in (graph.length, near))
     survey = graph.ptr, graph.neighbor, length, index, near
     for attempt in range(_ATTEMPTS):  # a wrong guess at a weak joint depends on the way there

@@ -86,7 +86,7 @@ def _sweep(
     limit = near[:, circle - 1].copy()
     for i in range(len(z)):
         for a, j in enumerate(seen[i]):
-            gaps[a] = np.inf if kind[i, a] == _FOREIGN else _gap(z, i, j)
+            gaps[a] = np.inf if kind[i, a] == _FOREIGN else gap(z, i, j)
         radius = np.sort(gaps)[min(_CIRCLE, len(gaps)) - 1]
         if not 0 < radius < np.inf or limit[i] == 0:
             continue
@@ -98,12 +98,12 @@ def _sweep(
                 depth = max(1 + _MARGIN - gaps[a] / size, 0)
                 _draw_together(z, i, j, -rate * depth * min(size, limit[j]))
         for j in index[i, : circle if strangers else 0]:
-            if _gap(z, i, j) > radius:
+            if gap(z, i, j) > radius:
                 _draw_together(z, i, j, rate * _PULL * min(size, limit[j]))
 
 
 @inline
-def _gap(z: np.ndarray, i: int, j: int) -> float:
+def gap(z: np.ndarray, i: int, j: int) -> float:
     squared = np.float32(0)
     for c in range(z.shape[1]):
         squared += (z[j, c] - z[i, c]) ** 2
@@ -112,8 +112,8 @@ def _gap(z: np.ndarray, i: int, j: int) -> float:
 
 @inline
 def _draw_together(z: np.ndarray, i: int, j: int, amount: float) -> None:
-    gap = _gap(z, i, j)
-    for c in range(z.shape[1] if gap > 0 else 0):
-        move = amount / gap * (z[j, c] - z[i, c])
+    length = gap(z, i, j)
+    for c in range(z.shape[1] if length > 0 else 0):
+        move = amount / length * (z[j, c] - z[i, c])
         z[i, c] += move
         z[j, c] -= move

@@ -61,6 +61,10 @@ class Graph:
         once = ends[0] < ends[1]
         return ends[:, once].astype(np.int64), self.length[once]
 
+    def by_place(self, index: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A table of the user's ids and their distances, with places for its rows and its ids."""
+        return self.place[index[self.node]], distance[self.node]
+
     def require_edges(self) -> "Graph":
         if not len(self.neighbor):
             raise ValueError(

@@ -91,7 +91,11 @@ class Geodesics:
         self.edge_types = (
             None if self.node_type is None else chosen_edge_types(data, self.node_type, edge_types)
         )
-        graph = clean(read_edges(data, edge_length, node_type, edge_types), node_mask, edge_mask)
+        graph = data
+        if not isinstance(data, Graph):  # as the package's own callers may have it already
+            edges = read_edges(data, edge_length, node_type, edge_types)
+            graph = clean(edges, node_mask, edge_mask)
+            del edges
         team = Ranks() if distributed else ALONE
         if len(set(team.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
             raise ValueError("The ranks hold different graphs or settings. Give all the same.")

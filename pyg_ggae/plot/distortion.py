@@ -33,7 +33,7 @@ def local_metric(
     """
     across, graph = _checks.count("across", across), as_graph(data, edge_length, node_type)
     points = kept_apart(plane(as_rows(z, graph.num_nodes)), graph)
-    table = Geodesics(data, edge_length=edge_length, node_type=node_type).to("cpu")
+    table = Geodesics(graph)
     index, distance = table.index.numpy(), table.distance.numpy()
     cell = np.ptp(points, axis=0).max() / across
     candidates = np.flatnonzero(((distance > 0) & np.isfinite(distance)).any(1))

@@ -5,7 +5,7 @@ from scipy.spatial import Delaunay
 from support import path, plane
 from torch_geometric.data import Batch, Data
 
-from pyg_ggae import Geodesics, embed, metrics
+from pyg_ggae import Geodesics, GeometryPreservingLoss, embed, metrics
 from pyg_ggae.embedding.flat import plane_figure
 from pyg_ggae.graph.sampled import as_graph
 from pyg_ggae.transforms import KNNGraph
@@ -88,3 +88,10 @@ def test_other_graphs_have_no_figure(name):
         "path": path(30).update({"edge_length": torch.rand(29)}),
     }[name]
     assert plane_figure(as_graph(data, None, None), Geodesics(data), [data.x]) is None
+
+
+def test_distortion_is_against_the_paths_with_an_encoder_too():
+    data = plane(300, 10)
+    result = embed(data, steps=50)
+    expected = GeometryPreservingLoss(data, estimator="stress").per_node(result.z)
+    torch.testing.assert_close(result.distortion, expected)
