@@ -5,12 +5,16 @@ Accuracy is on the validation split, because the result chooses the recipe.
 
 import torch
 import torch.nn.functional as F
+from torch_geometric.datasets import Planetoid
 from torch_geometric.loader import NeighborLoader
 from torch_geometric.nn import GraphSAGE
+from torch_geometric.transforms import NormalizeFeatures
 
-from benchmarks import cora
-from benchmarks.common import row
-from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss
+from benchmarks.common import data_folder, row
+from benchmarks.runner import spread
+from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, metrics
+
+FORMS = {"accuracy": ".1f", "spearman": ".3f", "recall": ".3f", "nodes": ".0f"}
 
 
 def run(data, table, seed, alpha, make_loader):
@@ -26,15 +30,18 @@ def run(data, table, seed, alpha, make_loader):
             (loss + alpha * geometry(z, batch) if alpha else loss).backward()
             optimizer.step()
     z = gnn.eval()(data.x, data.edge_index)
-    return cora.scores(z, head, data, data.val_mask), batch.num_nodes
+    return {
+        "accuracy": 100 * float((head(z).argmax(1) == data.y)[data.val_mask].float().mean()),
+        "spearman": metrics.evaluate(z, data)["spearman"],
+        "recall": metrics.recall(z, data),
+        "nodes": batch.num_nodes,
+    }
 
 
 if __name__ == "__main__":
-    data = cora.load()
-    table, common = (
-        Geodesics(data),
-        {"input_nodes": data.train_mask, "batch_size": 70, "shuffle": True},
-    )
+    data = Planetoid(data_folder() / "Planetoid", "Cora", transform=NormalizeFeatures())[0]
+    table = Geodesics(data)
+    common = {"input_nodes": data.train_mask, "batch_size": 70, "shuffle": True}
     row("batches", "validation accuracy", "Spearman", "recall", "nodes")
     for name, alpha, make in [
         ("no loss", 0, lambda: NeighborLoader(data, [10, 10], **common)),
@@ -46,7 +53,5 @@ if __name__ == "__main__":
             lambda: GeodesicLoader(data, table, num_neighbors=[10, 10], **common),
         ),
     ]:
-        scores, sizes = zip(
-            *(run(data, table, seed, alpha, make) for seed in range(5)), strict=True
-        )
-        row(name, *cora.summary(scores), sum(sizes) // 5)
+        runs = [run(data, table, seed, alpha, make) for seed in range(5)]
+        row(name, *(spread(runs, *column) for column in FORMS.items()))
