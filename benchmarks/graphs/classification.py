@@ -13,45 +13,53 @@ from benchmarks.runner import spread
 from pyg_ggae import Geodesics, GeometryPreservingLoss
 
 _STEPS, _LOOK_EVERY = 200, 10
-_DECAYS, _ALPHAS = (5e-3, 1e-4, 2e-2), (0.5, 5, 15)
+_DECAYS, _ALPHAS, _STRONG = (5e-3, 1e-4, 2e-2), (0.5, 5, 15), (1, 2, 3, 5, 8, 15, 30)
 # A term alone keeps the weight that it has within the whole loss.
 _ALONE = {
     "local": (1 / 5, {"global_weight": 0}),
     "global": (4 / 5, {"global_weight": 1e6, "estimator": "stress"}),  # the cheaper to ignore
 }
-_TOLERANCE = 0.5  # points of validation accuracy
 _FEW = 3  # labels per class
+_CITATION = "Cora", "CiteSeer"
+_OBJECTIVES = "plain", "loss", "strong", "head", *_ALONE
 
 JOBS = [
     (name, objective, kind, labels)
-    for name in ("Cora", "CiteSeer", "Actor", "Tolokers")
-    for labels in ("all", "few")[: 2 if name in ("Cora", "CiteSeer") else 1]
+    for name in (*_CITATION, "Actor", "Tolokers")
+    for labels in ("all", "few")
     for kind in ("GCN", "GraphSAGE", "GAT")
-    for objective in ("plain", "loss", *(("head", *_ALONE) if labels == "all" else ()))
+    for objective in _OBJECTIVES[: None if labels == "all" else 2]
+    if name in _CITATION or (labels == "all" and objective != "strong")
 ]
 
 
 def study(runner, name, objective, kind, labels, effort):
-    """The plain model chooses the weight decay, and then the others choose α."""
+    """The plain model chooses the weight decay, and then the others choose α, by accuracy.
+
+    "strong" is the loss at the least α that keeps the geometry. A term alone has its α, if any.
+    """
 
     def run(objective, decay, alpha, seed=TUNING_SEED):
         job = name, objective, kind, labels, decay, alpha, seed
         return runner.once(effort.key("nodes", *job), lambda: _run(*job, effort, runner.device))
 
-    plain = {decay: run("plain", decay, 0)["val"] for decay in effort.settings(_DECAYS)}
-    decay, alpha = max(plain, key=plain.get), 0
-    if objective != "plain":
-        tried = "loss" if objective in _ALONE else objective
-        scores = {alpha: run(tried, decay, alpha)["val"] for alpha in effort.settings(_ALPHAS)}
-        alpha = max(scores, key=scores.get)
-        if _aims_at_geometry(objective, labels):
-            least = min(plain[decay] - _TOLERANCE, scores[alpha])
-            alpha = max(alpha for alpha in scores if scores[alpha] >= least)
-    return [run(objective, decay, alpha, seed) | {"alpha": alpha} for seed in range(effort.runs)]
+    decay = max(effort.settings(_DECAYS), key=lambda decay: run("plain", decay, 0)["val"])
+    if objective == "plain":
+        alpha = 0
+    elif objective in ("strong", *_ALONE) and name in _CITATION:
+        plain, grid = run("plain", decay, 0), effort.settings(_STRONG)
+        alpha = next((a for a in grid if _keeps_geometry(run("loss", decay, a), plain)), grid[-1])
+    else:
+        tried = "head" if objective == "head" else "loss"
+        alpha = max(effort.settings(_ALPHAS), key=lambda alpha: run(tried, decay, alpha)["val"])
+    trained = "loss" if objective == "strong" else objective
+    return [run(trained, decay, alpha, seed) | {"alpha": alpha} for seed in range(effort.runs)]
 
 
-def _aims_at_geometry(objective, labels):
-    return labels == "all" and objective not in ("plain", "head")
+def _keeps_geometry(found, plain):
+    """Spearman 0.6 and twice the recall, unless that would be over 0.8, which no α reaches."""
+    wanted = 2 * plain["recall"]
+    return found["spearman"] >= 0.6 and (found["recall"] >= wanted or wanted > 0.8)
 
 
 @cache
@@ -60,7 +68,7 @@ def table(name):
 
 
 def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
-    """Scores the step of best validation accuracy; if geometry is the aim, of the second half."""
+    """Scores the step of best validation accuracy: a late one, where geometry is an aim too."""
     torch.manual_seed(seed)
     data = load(name)
     train, val, test = masks(data, seed)
@@ -75,6 +83,7 @@ def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
     share, options = _ALONE.get(objective, (1, {}))
     geometry = GeometryPreservingLoss(table(name), **options)
     steps, best = effort.steps(_STEPS), {"val": -1}
+    first = steps / 2 if labels == "all" and objective not in ("plain", "head") else 0
 
     def loss():
         z = model.train()(inputs)
@@ -85,9 +94,7 @@ def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
 
     @torch.no_grad()
     def look(done):
-        if (steps - done) % _LOOK_EVERY or (
-            _aims_at_geometry(objective, labels) and 2 * done <= steps
-        ):
+        if (steps - done) % _LOOK_EVERY or done <= first:
             return
         z = model.eval()(inputs)
         logits = classifier(z).cpu()
@@ -96,7 +103,7 @@ def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
 
     minimize(loss, parameters, steps, weight_decay=decay, after=look)
     z = best.pop("z")
-    if labels == "all" and seed != TUNING_SEED:
+    if labels == "all" and (seed != TUNING_SEED or name in _CITATION):
         best |= geometry_scores(z, data, sources(data, seed), effort)
     return best
 
