@@ -13,7 +13,9 @@ from benchmarks.runner import spread
 from pyg_ggae import Geodesics, GeometryPreservingLoss
 
 _STEPS, _LOOK_EVERY = 200, 10
-_DECAYS, _ALPHAS, _STRONG = (5e-3, 1e-4, 2e-2), (0.5, 5, 15), (1, 2, 3, 5, 8, 15, 30)
+_DECAYS, _ALPHAS = (5e-3, 1e-4, 2e-2), (0.5, 5, 15)
+_STRONG, _HEAD = (1, 2, 3, 5, 8, 15, 30), (2, 5, 10, 20)  # α, where geometry is sought
+_TOLERANCE = 0.5  # points of validation accuracy
 # A term alone keeps the weight that it has within the whole loss.
 _ALONE = {
     "local": (1 / 5, {"global_weight": 0}),
@@ -36,7 +38,8 @@ JOBS = [
 def study(runner, name, objective, kind, labels, effort):
     """The plain model chooses the weight decay, and then the others choose α, by accuracy.
 
-    "strong" is the loss at the least α that keeps the geometry. A term alone has its α, if any.
+    On the citation graphs, "strong" and the terms alone have the least α that keeps the geometry.
+    The head has the least that also keeps the accuracy, or else the most that keeps only that.
     """
 
     def run(objective, decay, alpha, seed=TUNING_SEED):
@@ -49,6 +52,12 @@ def study(runner, name, objective, kind, labels, effort):
     elif objective in ("strong", *_ALONE) and name in _CITATION:
         plain, grid = run("plain", decay, 0), effort.settings(_STRONG)
         alpha = next((a for a in grid if _keeps_geometry(run("loss", decay, a), plain)), grid[-1])
+    elif objective == "head" and name in _CITATION:
+        plain = run("plain", decay, 0)
+        trials = {alpha: run("head", decay, alpha) for alpha in effort.settings(_HEAD)}
+        least = min(plain["val"] - _TOLERANCE, max(trial["val"] for trial in trials.values()))
+        safe = [alpha for alpha in trials if trials[alpha]["val"] >= least]
+        alpha = next((a for a in safe if _keeps_geometry(trials[a], plain)), safe[-1])
     else:
         tried = "head" if objective == "head" else "loss"
         alpha = max(effort.settings(_ALPHAS), key=lambda alpha: run(tried, decay, alpha)["val"])
@@ -79,18 +88,20 @@ def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
     inputs, y, train = Inputs(data, kind, device), data.y[train].to(device), train.to(device)
     model, classifier = GNN(kind, inputs.width), nn.Linear(32, classes)
     head = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 32))
+    if objective != "head":
+        head = nn.Identity()
     parameters = nn.ModuleList([model, classifier, head]).to(device).parameters()
     share, options = _ALONE.get(objective, (1, {}))
     geometry = GeometryPreservingLoss(table(name), **options)
     steps, best = effort.steps(_STEPS), {"val": -1}
-    first = steps / 2 if labels == "all" and objective not in ("plain", "head") else 0
+    first = steps / 2 if labels == "all" and objective != "plain" else 0
 
     def loss():
         z = model.train()(inputs)
         task = cross_entropy(classifier(z[train]), y)
         if objective == "plain":
             return task
-        return task + share * alpha * geometry(head(z) if objective == "head" else z)
+        return task + share * alpha * geometry(head(z))
 
     @torch.no_grad()
     def look(done):
@@ -99,7 +110,7 @@ def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
         z = model.eval()(inputs)
         logits = classifier(z).cpu()
         if (score := label_score(logits[val], data.y[val])) > best["val"]:
-            best.update(val=score, test=label_score(logits[test], data.y[test]), z=z)
+            best.update(val=score, test=label_score(logits[test], data.y[test]), z=head(z))
 
     minimize(loss, parameters, steps, weight_decay=decay, after=look)
     z = best.pop("z")
