@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 from torch.nn.functional import logsigmoid
 from torch_geometric.data import Data
@@ -11,6 +11,8 @@ from torch_geometric.utils import to_scipy_sparse_matrix
 from benchmarks.graphs.gnn import minimize
 from benchmarks.graphs.pairs import PairLengths
 from pyg_ggae import Geodesics, embed
+from pyg_ggae.graph.paths import distances
+from pyg_ggae.graph.sampled import as_graph
 
 _PAIRS = 2_000_000  # for PyMDE
 
@@ -21,10 +23,13 @@ def structure(data):
     )
 
 
+def embedded(data, dim, seed, effort):
+    steps = 2 if effort.smoke else None
+    return embed(structure(data), dim, seed=seed, steps=steps, progress=False)
+
+
 def ours(data, dim, setting, seed, effort, device):
-    return embed(
-        structure(data), dim, seed=seed, steps=2 if effort.smoke else None, progress=False
-    ).z
+    return embedded(data, dim, seed, effort).z
 
 
 def landmarks(data, dim, setting, seed, effort, device):
@@ -50,10 +55,11 @@ def sgd2(data, dim, iterations, seed, effort, device):
     return unit * torch.from_numpy(z)
 
 
-def pymde(data, dim, loss, seed, effort, device):
+def pymde(data, dim, loss, seed, effort, device, start=None, free=None):
     """``preserve_distances`` on the edges and about two million pairs, from landmark Isomap.
 
-    Its own sampler searches from every node, which takes hours on the larger graphs.
+    Its own sampler searches from every node, which takes hours on the larger graphs. Given a
+    ``start``, only the nodes marked ``free`` move.
     """
     import pymde
 
@@ -62,19 +68,26 @@ def pymde(data, dim, loss, seed, effort, device):
     origins = random.permutation(size)[: max(200, 20_000_000 // size)]
     share, edges = _PAIRS / len(origins) / size, matrix.tocoo()
     parts = [(edges.row, edges.col, edges.data)]
+    graph = as_graph(matrix, None, None)
     for some in np.array_split(origins, len(origins) // 20):
-        found = dijkstra(matrix, indices=some)
+        found = distances(graph, list(graph.place[some, None])).take(graph.place, 1)
         i, j = np.nonzero((random.random(found.shape) < share) & np.isfinite(found) & (found > 0))
         parts.append((some[i], j, found[i, j]))
     i, j, length = (torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True))
-    pairs = torch.stack([i, j], 1).long().sort().values.to(device)
-    distortion = getattr(pymde.losses, loss)(length.float().to(device))
-    start = landmarks(data, dim, None, seed, effort, device) / unit
-    start = (start + 0.1 * torch.randn_like(start) + _offsets(matrix, dim)).to(device)
-    problem = pymde.MDE(size, dim, pairs, distortion, device=device)
+    pairs, constraint = torch.stack([i, j], 1).long().sort().values, None
+    if start is None:
+        start = landmarks(data, dim, None, seed, effort, device) / unit
+        start = start + 0.1 * torch.randn_like(start) + _offsets(matrix, dim)
+        start -= start.mean(0)
+    else:
+        start = start / unit + 0.1 * torch.randn_like(start) * free[:, None]
+        pairs, length = (part[free[pairs].any(1)] for part in (pairs, length))
+        constraint = pymde.Anchored((~free).nonzero().flatten().to(device), start[~free].to(device))
+    pairs, distortion = pairs.to(device), getattr(pymde.losses, loss)(length.float().to(device))
+    problem = pymde.MDE(size, dim, pairs, distortion, constraint, device=device)
     if device == "cpu":  # the same objective, without PyMDE's large temporary arrays
         problem.average_distortion = lambda z: distortion(PairLengths.apply(z, pairs)).mean()
-    return unit * problem.embed(start - start.mean(0), max_iter=effort.steps(300)).cpu()
+    return unit * problem.embed(start.to(device), max_iter=effort.steps(300)).cpu()
 
 
 def _offsets(matrix, dim):

@@ -20,8 +20,8 @@ _NEAR_SHARE = 0.1, 0.35  # of a move, at the start and once the map has settled
 _SMALL_WORLD = 0.05  # the spacing, in mean distances, at which that share is halved
 _BULK = 0.6  # the standard deviations from the mean distance at which a far pair's weight is halved
 _SETTLING = 0.65  # of the steps
-_UNTANGLING_RATE, _HOLDING_RATE = 0.08, 0.25
-_LOOK_EVERY = 5
+_UNTANGLING_RATE, HOLDING_RATE = 0.08, 0.25
+LOOK_EVERY = 5
 
 
 class Layout:
@@ -53,9 +53,7 @@ class Layout:
         self._near = index, distance / self._unit, width / self._unit
         far = np.divide(landmarks.distance.T, self._unit, order="C")
         self._far = graph.component, landmarks.ptr, landmarks.chosen, far
-        # Nodes that the landmarks cannot tell apart need a nudge to separate.
-        nudge = np.random.default_rng(seed).standard_normal(start.shape, np.float32)
-        self._z = (start + 0.01 * (2 / dim) ** 0.5 * width[:, None] * nudge) / self._unit
+        self._z = (start + nudge(width, dim, seed)) / self._unit
         self._velocity = np.zeros_like(self._z)
         self._untangles = untangling.is_affordable(*start.shape)
 
@@ -63,7 +61,7 @@ class Layout:
         settled = round(_SETTLING * total) if self._untangles else total
         first, last = _NEAR_SHARE
         for step in range(start, stop):
-            if look := step in (start, settled) or step % _LOOK_EVERY == 0:
+            if look := step in (start, settled) or step % LOOK_EVERY == 0:
                 self._profile = self._fit_profile()
             if step < settled:
                 left = 1 - step / settled
@@ -72,7 +70,7 @@ class Layout:
                 if look:
                     around = untangling.Surroundings(self._z, self._graph, *self._near[:2])
                 left = (total - step) / (total - settled)
-                self._step(step, 0, last, _HOLDING_RATE * left)
+                self._step(step, 0, last, HOLDING_RATE * left)
                 around.sweep(self._z, _UNTANGLING_RATE * left)
             yield
 
@@ -107,6 +105,12 @@ class Layout:
         """The coordinates by node, with the components side by side."""
         z = side_by_side(self._z, self._graph.bounds, 2) * self._unit
         return torch.from_numpy(z[self._graph.place]).float()
+
+
+def nudge(width: np.ndarray, dim: int, seed: int) -> np.ndarray:
+    """Small random offsets, without which nodes that start in one place could not separate."""
+    noise = np.random.default_rng(seed).standard_normal((len(width), dim), np.float32)
+    return 0.01 * (2 / dim) ** 0.5 * width[:, None] * noise
 
 
 @kernel
@@ -155,12 +159,7 @@ def _relax(
         if count <= index.shape[1] + 1:  # all pairs are near ones
             share, some = 1.0, 0
 
-        pull[:], total, floor = 0, 0.0, (0.5 * width[i]) ** 2
-        for a in range(index.shape[1]):
-            if index[i, a] != i:
-                weight = 1 / (near[i, a] ** 2 + floor)
-                _add_pull(z, i, index[i, a], near[i, a], weight, pull)
-                total += weight
+        total = near_pull(z, i, index, near, width[i], pull)
         for c in range(z.shape[1]):
             out[i, c] = z[i, c] + (rate * share / total * pull[c] if total else 0)
 
@@ -174,6 +173,20 @@ def _relax(
             total += weight
         for c in range(z.shape[1] if total else 0):
             out[i, c] += rate * (1 - share) / total * pull[c]
+
+
+@inline
+def near_pull(
+    z: np.ndarray, i: int, index: np.ndarray, near: np.ndarray, width: float, pull: np.ndarray
+) -> float:
+    """Sets ``pull`` to the weighted sum of the moves that i's nearest want. Returns the weight."""
+    pull[:], total, floor = 0, 0.0, (0.5 * width) ** 2
+    for a in range(index.shape[1]):
+        if index[i, a] != i:
+            weight = 1 / (near[i, a] ** 2 + floor)
+            _add_pull(z, i, index[i, a], near[i, a], weight, pull)
+            total += weight
+    return total
 
 
 @inline

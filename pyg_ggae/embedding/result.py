@@ -8,8 +8,11 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from pyg_ggae import _archive, plot
+from pyg_ggae.embedding.extension import extend
 from pyg_ggae.embedding.quality import describe
 from pyg_ggae.embedding.training import encode, takes_edges
+from pyg_ggae.graph.read import EdgeLength
+from pyg_ggae.graph.sampled import as_graph
 from pyg_ggae.models.encoders import FeatureEncoder
 
 if TYPE_CHECKING:
@@ -44,12 +47,24 @@ class Embedding:
         if self.encoder is None:
             raise ValueError(
                 "This embedding has no encoder, since the graph had no features, so it cannot "
-                "place new points. Give data.x to embed, or embed the enlarged graph."
+                "place points by theirs. Call extend with the enlarged graph."
             )
         if takes_edges(self.encoder) and edge_index is None:
             raise ValueError("The encoder is a GNN. Call transform(x, edge_index).")
         data = Data(x=as_features(x, self.encoder), edge_index=edge_index)
         return self.scale * encode(self.encoder, data)
+
+    def extend(
+        self, data: Any, *, edge_length: EdgeLength = None, node_type: str | None = None
+    ) -> Tensor:
+        """Places new nodes by their edges, and returns all coordinates, with the old unchanged.
+
+        ``data`` is the enlarged graph, read as by ``Geodesics``, in the same unit of length and
+        with the old nodes first. Old nodes that had no edge count as new. Each new node needs an
+        old one among its 32 nearest.
+        """
+        graph = as_graph(data, edge_length, node_type)
+        return torch.from_numpy(extend(self.z.numpy(), self.edge_index.numpy(), graph))
 
     def plot(self, color: Any = None, *, edges: bool = True, ax: "Axes | None" = None) -> "Axes":
         """Draws the first two axes, coloured by one value per node: by default the distortion."""
