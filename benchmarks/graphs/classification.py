@@ -32,6 +32,7 @@ JOBS = [
     for kind in ("GCN", "GraphSAGE", "GAT")
     for objective in _OBJECTIVES[: None if labels == "all" else 2]
     if name in _CITATION or (labels == "all" and objective != "strong")
+    if (name, objective) != ("Tolokers", "head")  # the costliest runs
 ]
 
 

@@ -5,14 +5,12 @@ import copy
 import numpy as np
 import torch
 from torch.nn.functional import normalize
-from torch_geometric.data import Data
 from torch_geometric.utils import scatter, to_undirected
 
 from benchmarks.graphs import coordinates, encoders
 from benchmarks.graphs.data import label_score, load, masks
 from benchmarks.graphs.protocol import TUNING_SEED, geometry_merit, geometry_scores, sources
 from benchmarks.runner import spread
-from pyg_ggae import Geodesics
 
 _GRIDS = {name: grid for name, (_, grid) in coordinates.METHODS.items()} | encoders.SETTINGS
 _BY_ANGLE = ("GAE", "VGAE", "DGI", "Node2Vec", "spectral")  # may do better on the unit sphere
@@ -48,11 +46,11 @@ def _train(method, data, setting, seed, effort, device):
     """The function that embeds a graph. Peers with no way to place new nodes average neighbours."""
     if method in encoders.SETTINGS:
         return encoders.train(method, data, setting, effort, device)
-    known = data.edge_index[0].bincount(minlength=data.num_nodes) > 0
     if method == "embed":
         result = coordinates.embedded(data, 32, seed, effort)
-        return lambda graph: result.z if graph is data else result.extend(_joined_to(known, graph))
+        return lambda graph: result.z if graph is data else result.extend(graph)
     z = coordinates.METHODS[method][0](data, 32, setting, seed, effort, device)
+    known = data.edge_index[0].bincount(minlength=data.num_nodes) > 0
 
     def place(graph):
         source, target = graph.edge_index[:, known[graph.edge_index[0]]]
@@ -63,13 +61,6 @@ def _train(method, data, setting, seed, effort, device):
         return placed
 
     return place
-
-
-def _joined_to(known, graph):
-    """The structure, without the edges of components that hold no known node."""
-    component = Geodesics(coordinates.structure(graph), k=1).component
-    keep = torch.isin(component, component[known])[graph.edge_index[0]]
-    return Data(edge_index=graph.edge_index[:, keep], num_nodes=graph.num_nodes)
 
 
 def _forms(method, z):

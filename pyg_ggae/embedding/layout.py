@@ -169,7 +169,7 @@ def _relax(
             r = low + int(drawn[a] * (high - low))
             distance = stretch * max(far[i, r] - offset, 0.2 * far[i, r])
             weight = 1 / (1 + ((far[i, r] - mean) / bulk) ** 2)
-            _add_pull(z, i, chosen[first + r], distance, weight, pull)
+            add_pull(z, i, chosen[first + r], distance, weight, pull)
             total += weight
         for c in range(z.shape[1] if total else 0):
             out[i, c] += rate * (1 - share) / total * pull[c]
@@ -184,13 +184,13 @@ def near_pull(
     for a in range(index.shape[1]):
         if index[i, a] != i:
             weight = 1 / (near[i, a] ** 2 + floor)
-            _add_pull(z, i, index[i, a], near[i, a], weight, pull)
+            add_pull(z, i, index[i, a], near[i, a], weight, pull)
             total += weight
     return total
 
 
 @inline
-def _add_pull(
+def add_pull(
     z: np.ndarray, i: int, j: int, distance: float, weight: float, pull: np.ndarray
 ) -> None:
     gap = untangling.gap(z, i, j)

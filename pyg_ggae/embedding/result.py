@@ -60,8 +60,8 @@ class Embedding:
         """Places new nodes by their edges, and returns all coordinates, with the old unchanged.
 
         ``data`` is the enlarged graph, read as by ``Geodesics``, in the same unit of length and
-        with the old nodes first. Old nodes that had no edge count as new. Each new node needs an
-        old one among its 32 nearest.
+        with the old nodes first. Old nodes that had no edge count as new. New components are laid
+        out beside the map. Any other new node needs an old one among its 32 nearest.
         """
         graph = as_graph(data, edge_length, node_type)
         return torch.from_numpy(extend(self.z.numpy(), self.edge_index.numpy(), graph))

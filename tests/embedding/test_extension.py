@@ -1,7 +1,7 @@
 import pytest
 import torch
 from support import path, plane
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from pyg_ggae import Embedding, embed, metrics
 
@@ -49,12 +49,19 @@ def test_a_node_without_edges_stays_until_it_has_one():
     assert torch.equal(z[11], result.z[11])
 
 
+@pytest.mark.parametrize("sizes", [(1,), (1, 1, 1), (50, 1, 3)])
+def test_new_components_lie_apart(sizes):
+    data = Batch.from_data_list([path(size) for size in (40, *sizes)])
+    distance = torch.cdist(*[embed(path(40)).extend(data).double()] * 2)
+    assert distance[data.batch[:, None] != data.batch].min() > 1
+    assert (distance[tuple(data.edge_index)] - 1).abs().max() < 0.02
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         (path(30), "lacks some"),
         (Data(edge_index=7 * path(41).edge_index % 41, num_nodes=41), "old order"),
-        (Data(edge_index=path(40).edge_index, num_nodes=41), "Node 40 has no embedded"),
         (path(200), "no embedded node among its 32"),
     ],
 )

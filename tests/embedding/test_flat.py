@@ -95,3 +95,11 @@ def test_distortion_is_against_the_paths_with_an_encoder_too():
     result = embed(data, steps=50)
     expected = GeometryPreservingLoss(data, estimator="stress").per_node(result.z)
     torch.testing.assert_close(result.distortion, expected)
+
+
+def test_new_nodes_follow_the_bends():
+    points = strip("spiral")
+    data = without_features(KNNGraph(14)(Data(x=points)))
+    z = embed(data.subgraph(torch.arange(2900))).extend(data)
+    wrong = torch.cdist(z[2900:], z) - torch.cdist(points[2900:], points)
+    assert wrong.abs().mean() < 0.15 * data.edge_length.mean()
