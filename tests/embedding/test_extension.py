@@ -68,3 +68,11 @@ def test_new_components_lie_apart(sizes):
 def test_refusals(data, message):
     with pytest.raises(ValueError, match=message):
         embed(path(40)).extend(data)
+
+
+@pytest.mark.parametrize("dim", [1, 3])
+def test_a_duplicate_lands_on_its_twin(dim):
+    index = torch.cat([path(40).edge_index, torch.tensor([[40], [20]])], 1)
+    data = Data(edge_index=index, edge_length=(index[0] < 40).float(), num_nodes=41)
+    z = embed(path(40), dim).extend(data)
+    assert (z[40] - z[20]).norm() < 0.1
