@@ -11,7 +11,7 @@ from torch_geometric.utils import to_scipy_sparse_matrix
 from benchmarks.graphs.gnn import minimize
 from benchmarks.graphs.pairs import PairLengths
 from pyg_ggae import Geodesics, embed
-from pyg_ggae.graph.paths import distances
+from pyg_ggae.graph.paths import distances_by_id
 from pyg_ggae.graph.sampled import as_graph
 
 _PAIRS = 2_000_000  # for PyMDE
@@ -70,7 +70,7 @@ def pymde(data, dim, loss, seed, effort, device, start=None, free=None):
     parts = [(edges.row, edges.col, edges.data)]
     graph = as_graph(matrix, None, None)
     for some in np.array_split(origins, len(origins) // 20):
-        found = distances(graph, list(graph.place[some, None])).take(graph.place, 1)
+        found = distances_by_id(graph, some)
         i, j = np.nonzero((random.random(found.shape) < share) & np.isfinite(found) & (found > 0))
         parts.append((some[i], j, found[i, j]))
     i, j, length = (torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True))

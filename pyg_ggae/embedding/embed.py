@@ -122,7 +122,8 @@ def _result(
 
 def _straightened(table: Geodesics, figure: Tensor) -> Geodesics:
     """A copy for which a plane figure is the optimum of both terms, in place of the paths."""
-    table = copy.deepcopy(table)
+    table = copy.copy(table)
+    table.distance = table.distance.clone()
     table.coordinates[:, :2] = figure
     for index, distance in zip(table.index.T, table.distance.T, strict=True):
         straight = (figure[index] - figure).norm(dim=1)

@@ -24,6 +24,11 @@ def distances(
     return out
 
 
+def distances_by_id(graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    """Row r has each node's distance to ``nodes[r]``, all by the user's ids."""
+    return distances(graph, list(graph.place[nodes, None])).take(graph.place, 1)
+
+
 @kernel
 def _dijkstra(
     ptr: np.ndarray, neighbor: np.ndarray, length: np.ndarray, sources: np.ndarray

@@ -11,7 +11,7 @@ from torch import Tensor
 from pyg_ggae import _checks
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.geodesics import as_ids, check_range
-from pyg_ggae.graph.paths import distances
+from pyg_ggae.graph.paths import distances_by_id
 from pyg_ggae.graph.read import EdgeLength, read_edges
 
 ALL_SOURCES = 3500  # up to this many nodes, every one is a source
@@ -54,8 +54,7 @@ class Rows:
         step = max(torch.get_num_threads(), 2**22 // self.size)
         for some in np.split(self.sources, range(step, len(self.sources), step)):
             if isinstance(self.reference, Graph):
-                place = self.reference.place
-                true = as_float64(distances(self.reference, list(place[some, None])).take(place, 1))
+                true = as_float64(distances_by_id(self.reference, some))
             else:
                 true = self.reference[some]
             yield from zip(some.tolist(), true, cdist(self.z[some], self.z), strict=True)
