@@ -1,6 +1,7 @@
 """The real graphs, each undirected and without self-loops."""
 
-import pickle
+import copy
+import re
 from functools import cache
 
 import numpy as np
@@ -25,14 +26,22 @@ def load(name):
 def _read(name):
     root = data_folder()
     match name:
-        case "Cora" | "CiteSeer":
-            return datasets.Planetoid(root / "Planetoid", name)[0]
+        case "Cora" | "CiteSeer" | "PubMed":
+            return _offline(datasets.Planetoid, root / "Planetoid", name)
+        case "Photo":
+            return _offline(datasets.Amazon, root / "Amazon", name)
+        case "CS":
+            return _offline(datasets.Coauthor, root / "Coauthor", name)
         case "Actor":
-            return datasets.Actor(root / "Actor")[0]
+            return _offline(datasets.Actor, root / "Actor")
         case "Tolokers":
-            return datasets.HeterophilousGraphDataset(root / "Heterophilous", name)[0]
-        case "PubMed":
-            return _pubmed(root / "PubMed-structure")
+            return _offline(datasets.HeterophilousGraphDataset, root / "Heterophilous", name)
+        case "WordNet":
+            return _wordnet(root / "WordNet")
+        case "PubMed-structure":
+            data = copy.copy(load("PubMed"))
+            data.num_nodes, data.x = data.num_nodes, None
+            return data
         case "Cora-largest":
             return _largest(load("Cora").edge_index)
         case "Chicago" | "Sydney":
@@ -51,35 +60,42 @@ def _largest(index, length=None):
     return LargestConnectedComponents()(data)
 
 
-class _ArraysOnly(pickle.Unpickler):
-    """Planetoid's files are pickles. This builds arrays and dicts from them, and runs no more."""
+def _offline(dataset, *arguments):
+    """The graph of a PyG data set whose raw files are in place. It never downloads."""
 
-    def find_class(self, module, name):
-        arrays = module.split(".")[0] == "numpy" and name in ("_reconstruct", "ndarray", "dtype")
-        if arrays or (module, name) in (("collections", "defaultdict"), ("__builtin__", "list")):
-            return super().find_class(module, name)
-        raise pickle.UnpicklingError(f"{module}.{name} has no place in a Planetoid file.")
+    def download(self):
+        raise FileNotFoundError(f"{self.raw_dir} must hold {self.raw_file_names}.")
+
+    return type(dataset.__name__, (dataset,), {"download": download})(*arguments)[0]
 
 
-def _pubmed(folder):
-    """Planetoid's PubMed with its public split, from the files that hold no features."""
-
-    def read(part):
-        with (folder / f"ind.pubmed.{part}").open("rb") as file:
-            return _ArraysOnly(file, encoding="latin1").load()
-
-    test = torch.from_numpy(np.loadtxt(folder / "ind.pubmed.test.index", np.int64))
-    y = torch.from_numpy(np.vstack([read("ally"), read("ty")]).argmax(1))
-    y[test] = y[test.sort().values]
-    edges = [(node, other) for node, others in read("graph").items() for other in others]
-    node = torch.arange(len(y))
-    masks = {"train_mask": node < 60, "val_mask": (node >= 60) & (node < 560)}
-    masks["test_mask"] = torch.isin(node, test)
-    return Data(edge_index=torch.tensor(edges).T, y=y, num_nodes=len(y), **masks)
+def _wordnet(folder):
+    """WordNet's synsets, joined by all their pointers."""
+    ids, pointers = {}, []
+    for part, name in zip("nvar", ("noun", "verb", "adj", "adv"), strict=True):
+        for line in (folder / f"data.{name}").read_text("latin1").splitlines():
+            if not line.startswith(" "):  # as the licence does
+                ids[line[:8], part] = len(ids)
+                found = re.findall(r" (\d{8}) ([nvar]) [0-9a-f]{4}", line.split("|")[0])
+                pointers += [((line[:8], part), target) for target in found]
+    index = torch.tensor([[ids[source], ids[target]] for source, target in pointers]).T
+    return Data(edge_index=index, num_nodes=len(ids))
 
 
 def masks(data, seed):
-    """Training, validation and test nodes. Where there are several public splits, the seed's."""
+    """Training, validation and test nodes. Where there are several public splits, the seed's.
+
+    Where there is none, 20 and 30 nodes of each class and the rest, as in Shchur et al. (2018).
+    """
+    if "train_mask" not in data:
+        order = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
+        turn = torch.empty_like(order)
+        turn[order] = (
+            torch.nn.functional.one_hot(data.y[order])
+            .cumsum(0)
+            .gather(1, data.y[order, None])[:, 0]
+        )
+        return [turn <= 20, (turn > 20) & (turn <= 50), turn > 50]
     found = data.train_mask, data.val_mask, data.test_mask
     return [mask if mask.dim() == 1 else mask[:, seed % mask.size(1)] for mask in found]
 

@@ -16,7 +16,7 @@ _GRIDS = {name: grid for name, (_, grid) in coordinates.METHODS.items()} | encod
 _BY_ANGLE = ("GAE", "VGAE", "DGI", "Node2Vec", "spectral")  # may do better on the unit sphere
 JOBS = [
     (name, method)
-    for name in ("Cora", "CiteSeer", "PubMed", "Actor", "Tolokers")
+    for name in ("Cora", "CiteSeer", "PubMed-structure", "Actor", "Tolokers")
     for method in ("embed", "GGAE", "landmarks", "PyMDE", *_BY_ANGLE)
 ]
 

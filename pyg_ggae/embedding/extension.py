@@ -8,6 +8,7 @@ import numpy as np
 
 from pyg_ggae._jit import vector_kernel
 from pyg_ggae.embedding import layout, untangling
+from pyg_ggae.graph import stress
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.landmarks import Landmarks
@@ -66,14 +67,14 @@ def _attach(
     width, landmarks = table.spacing.numpy()[graph.node] / unit, Landmarks(graph)
     nearest = to_old == to_old.min(1, keepdims=True)
     start = sum(z[ends] * own[:, None] for ends, own in zip(index[new].T, nearest.T, strict=True))
-    z[new] = start / nearest.sum(1, keepdims=True) + layout.nudge(width[new], z.shape[1], 0)
+    z[new] = start / nearest.sum(1, keepdims=True) + stress.nudge(width[new], z.shape[1], 0)
     far = graph.component, landmarks.ptr, landmarks.chosen, landmarks.distance.T[new] / unit
     pairs = new, index, near, width, *far
     for _ in range(_SETTLING):
         _relax(z, *pairs, 1.0)
     for step in range(_UNTANGLING if untangling.is_affordable(*z.shape) else 0):
         left = 1 - step / _UNTANGLING
-        if step % layout.LOOK_EVERY == 0:
+        if step % stress.LOOK_EVERY == 0:
             around = untangling.Surroundings(z, graph, index, near)
         _relax(z, *pairs, layout.HOLDING_RATE * left)
         around.sweep(moved := z.copy(), _UNTANGLING_RATE * left)
@@ -105,12 +106,12 @@ def _relax(
 ) -> None:
     pull = np.empty(z.shape[1], np.float32)
     for row, i in enumerate(nodes):
-        total = layout.near_pull(z, i, index, near, width[i], pull)
+        total = stress.near_pull(z, i, index, near, width[i], pull)
         landmarks = chosen[ptr[component[i]] : ptr[component[i] + 1]]
         most = _FAR_WEIGHT * total / len(landmarks)
         for r, j in enumerate(landmarks):
-            weight = most / (1 + ((untangling.gap(z, i, j) - far[row, r]) / width[i]) ** 2) ** 2
-            layout.add_pull(z, i, j, far[row, r], weight, pull)
+            weight = most / (1 + ((stress.gap(z, i, j) - far[row, r]) / width[i]) ** 2) ** 2
+            stress.add_pull(z, i, j, far[row, r], weight, pull)
             total += weight
         for c in range(z.shape[1]):
             z[i, c] += rate / total * pull[c]

@@ -11,6 +11,7 @@ from pyg_ggae._jit import in_threads, inline, kernel, vector_kernel
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.packing import side_by_side
 from pyg_ggae.graph.points import nearest_points
+from pyg_ggae.graph.stress import gap
 
 _CIRCLE = 10  # the nodes that count as near
 _WATCHED = 20  # the nearest in the map, among which that circle lies until the next look
@@ -100,14 +101,6 @@ def _sweep(
         for j in index[i, : circle if strangers else 0]:
             if gap(z, i, j) > radius:
                 _draw_together(z, i, j, rate * _PULL * min(size, limit[j]))
-
-
-@inline
-def gap(z: np.ndarray, i: int, j: int) -> float:
-    squared = np.float32(0)
-    for c in range(z.shape[1]):
-        squared += (z[j, c] - z[i, c]) ** 2
-    return np.sqrt(squared)
 
 
 @inline

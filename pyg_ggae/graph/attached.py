@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.nearest import nearest
 from pyg_ggae.graph.spacing import spacing
+from pyg_ggae.graph.target import refined_coordinates
 
 
 def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
@@ -20,12 +20,12 @@ def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
     index, distance = (part.numpy() for part in nearest(graph, k, radius))
     own = np.arange(graph.num_nodes, dtype=np.int32)
     padding = ((0, 0), (0, k - index.shape[1]))
-    sizes = graph.sizes
+    sizes, width = graph.sizes, spacing(distance)
     arrays = {
         "geodesic_offset": np.pad(index - own[:, None], padding),
         "geodesic_distance": np.pad(distance, padding, constant_values=np.inf),
-        "geodesic_spacing": spacing(distance),
-        "geodesic_coordinates": Landmarks(graph).coordinates(),
+        "geodesic_spacing": width,
+        "geodesic_coordinates": refined_coordinates(graph, (index, distance, width)),
         "geodesic_root": graph.node[graph.bounds[graph.component]][graph.place] - own,
         "geodesic_rank": np.stack([own, own[::-1]], axis=1),
         # Its length tells a batch how many components it has, with no look at the device.

@@ -12,7 +12,6 @@ from torch_geometric.data import HeteroData
 from pyg_ggae import _archive, _checks
 from pyg_ggae.graph.clean import Fingerprint, Graph, clean
 from pyg_ggae.graph.induced import induce, is_pair
-from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.nearest import MAX_PAIRS, nearest
 from pyg_ggae.graph.read import (
     EdgeLength,
@@ -24,7 +23,8 @@ from pyg_ggae.graph.read import (
     read_edges,
 )
 from pyg_ggae.graph.spacing import spacing
-from pyg_ggae.graph.team import ALONE, Ranks
+from pyg_ggae.graph.target import refined_coordinates
+from pyg_ggae.graph.team import ALONE, Ranks, Team
 
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
 
@@ -111,7 +111,7 @@ class Geodesics:
         self.component_size = torch.from_numpy(graph.sizes).to(gpu)
         self._coordinates: Graph | Tensor = graph
         if distributed:  # now, while all the ranks are here
-            self._coordinates = torch.from_numpy(Landmarks(graph, team).coordinates())
+            self._coordinates = self._refined(graph, team)
 
     @property
     def num_nodes(self) -> int:
@@ -123,14 +123,21 @@ class Geodesics:
 
     @property
     def coordinates(self) -> Tensor:
-        """Landmark-Isomap coordinates, float32 ``[N, 32]``: the target of the global term.
+        """The target of the global term, float32 ``[N, 32]``, with the widest axes first.
 
-        They cost 64 to 256 full searches, which run on first use.
+        It is landmark Isomap, refined by up to 30 steps of stress. That costs 64 to 256 full
+        searches and a few seconds more at most, on first use.
         """
         if isinstance(self._coordinates, Graph):
-            found = Landmarks(self._coordinates).coordinates()
-            self._coordinates = torch.from_numpy(found).to(self.device)
+            self._coordinates = self._refined(self._coordinates, ALONE)
         return self._coordinates
+
+    def _refined(self, graph: Graph, team: Team) -> Tensor:
+        index, distance, spacing = (
+            part.numpy(force=True) for part in (self.index, self.distance, self.spacing)
+        )
+        found = refined_coordinates(graph, (index, distance, spacing), team=team)
+        return torch.from_numpy(found).to(self.device)
 
     def induced(self, n_id: Tensor) -> tuple[Tensor, Tensor]:
         """The stored pairs with both ends in ``n_id``, as ``(edge_index, distance)``.

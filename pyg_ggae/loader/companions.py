@@ -7,23 +7,27 @@ import numpy as np
 from pyg_ggae.graph.geodesics import Geodesics
 
 _FAR = 2
+_W = 1
 
 
 class Companions:
-    """Each anchor's nearest nodes and, in a graph of several parts, a few from afar in its own.
+    """Near nodes of each anchor and, in a graph of several parts, a few from afar in its own.
 
-    In one large component the other anchors show the global term its shape. With many, near
-    companions alone would show it only short arcs of each.
+    The near ones are drawn from its row of the table by their weight in the kernel, without
+    replacement. In one large component the other anchors show the global term its shape. With many,
+    near companions alone would show it only short arcs of each.
     """
 
     def __init__(self, geodesics: Geodesics, count: int, share: float) -> None:
         self.index = geodesics.index.numpy(force=True)
+        self.distance = geodesics.distance.numpy(force=True)
+        self.spacing = geodesics.spacing.numpy(force=True)
         self.share = share
         self.component = geodesics.component.numpy(force=True)
         self.size = geodesics.component_size.numpy(force=True)
-        scattered = self.size.max() < 0.9 * self.size[self.size > count + 1].sum()
-        self.num_far = min(_FAR, count // 3) if scattered else 0
-        self.num_near = count - self.num_far
+        scattered = self.size.max() < 0.9 * self.size[self.size > self.index.shape[1] + 1].sum()
+        self.num_far = min(_FAR, count) if scattered else 0
+        self.num_near = max(1, count - self.num_far)
         if self.num_far:
             self.members = np.argsort(self.component, kind="stable")
             self.start = self.size.cumsum() - self.size
@@ -31,7 +35,10 @@ class Companions:
     def __call__(self, anchors: np.ndarray, random: np.random.Generator) -> np.ndarray:
         if self.share < 1:
             anchors = random.choice(anchors, math.ceil(self.share * len(anchors)), replace=False)
-        chosen = self.index[anchors, : self.num_near]
+        # The least of δ²/h − Gumbel noise are a draw in proportion to exp(−δ²/h).
+        ratio = self.distance[anchors] / self.spacing[anchors, None].astype(np.float64)
+        order = (_W * ratio**2 - random.gumbel(size=ratio.shape)).argsort(1)
+        chosen = self.index[anchors[:, None], order[:, : self.num_near]]
         if self.num_far:
             part = self.component[anchors, None]
             offset = random.integers(self.size[part], size=(len(anchors), self.num_far))

@@ -53,7 +53,7 @@ class GeodesicLoader(NodeLoader):
         num_neighbors: NumNeighbors = (),
         shuffle: bool = True,
         input_nodes: Any = None,
-        num_companions: int = 16,
+        num_companions: int = 1,
         companion_share: float = 1.0,
         check_graph: bool = True,
         **kwargs: Any,

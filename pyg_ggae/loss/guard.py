@@ -31,15 +31,20 @@ def _refuse(values: Tensor, bad: Tensor, tally: Tensor, message: str) -> Tensor:
     return values.clone()
 
 
-def _count_pairs(present: Tensor, distance: Tensor, reach: float, tally: Tensor) -> None:
-    """Raises if the first calls together held almost no pairs within ``reach``."""
+def _count_pairs(
+    present: Tensor, distance: Tensor, reach: float, sampled: bool, tally: Tensor
+) -> None:
+    """Raises if the first calls together held almost no pairs within ``reach``.
+
+    A loader that ``sampled`` neighbours may bring as few as it likes, but must bring some.
+    """
     seen = tally.numpy()
     if seen[0] >= _CALLS:
         return
     visible = distance < reach
     seen += [1, int(visible.any(1).sum()), int((present & visible).sum())]
     calls, nodes, pairs = seen.tolist()
-    if calls == _CALLS and pairs <= _LEAST_PAIRS * nodes:
+    if calls == _CALLS and pairs <= (0 if sampled else _LEAST_PAIRS * nodes):
         seen[:] = 0
         raise RuntimeError(
             f"The first {calls} batches held almost no pairs of near nodes ({pairs} pairs for "

@@ -1,56 +1,66 @@
-"""``GeometryPreservingLoss``: picks a step's block of the table and adds up the terms."""
+"""``GeometryPreservingLoss``: reads a step's rows, and adds up the terms."""
 
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.attached import components, is_attached, is_displaced
-from pyg_ggae.graph.geodesics import out_of_range
+from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.read import EdgeLength, has_foreign_ids
 from pyg_ggae.loss import guard
-from pyg_ggae.loss.alignment import misalignment
-from pyg_ggae.loss.batch_kernel import batch_kernel, transitions
-from pyg_ggae.loss.block import Block, attached_block, fits_on, pick, table_block
-from pyg_ggae.loss.drift import ScaleHolder
-from pyg_ggae.loss.kernel import REACH, local_kernel
-from pyg_ggae.loss.laplacian_slicing import laplacian_slicing
-from pyg_ggae.loss.normalized import normalized
+from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.loss.numerics import full_precision
-from pyg_ggae.loss.rows import readable_rows, require_rows
-from pyg_ggae.loss.setup import build_table, report_cutoff
-from pyg_ggae.loss.stress import stress
+from pyg_ggae.loss.setup import build_table, checked_target, length_unit
+from pyg_ggae.loss.sources import AttachedSource, Source, TableSource
+from pyg_ggae.loss.step import Step
+from pyg_ggae.loss.terms.alignment import misalignment
+from pyg_ggae.loss.terms.batch_kernel import batch_kernel
+from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
+from pyg_ggae.loss.terms.normalized import normalized
+from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
+from pyg_ggae.loss.terms.scale import scale_pull
+from pyg_ggae.loss.terms.stress import stress
+from pyg_ggae.loss.weights import balanced, default_weights
 
-_SCALE_FREE = {"normalized": normalized, "stress": stress}
-_ESTIMATORS = (*_SCALE_FREE, "batch_kernel", "laplacian_slicing")
-_GLOBAL_WEIGHT = 4.0
+_PAPERS = ("batch_kernel", "laplacian_slicing")
+_ESTIMATORS = ("stress", "normalized", *_PAPERS)
 
 
 class GeometryPreservingLoss(torch.nn.Module):
     """Measures how much an embedding distorts a graph's shortest-path geometry.
 
     After Lim et al., "Graph Geometry-Preserving Autoencoders" (ICML 2024). The value is
-    ``(local + w * global) / (1 + w)``: a local term over each node's near neighbours, and a global
-    one that keeps the map from folding. All searching happens on construction. A step on b nodes
-    runs on the device of ``z``, in O(b·k·n·min(n, k)) time and O(b·(k + n)) memory. The table
-    follows ``z`` there on first use, and is no part of the ``state_dict``.
+    ``(local + r * rank + w * global) / (1 + w)``. The local term looks after near distances, the
+    rank term after who is near, and the global term after the shape at large. By default r and w
+    follow the local term, and vanish where the graph fits ``z`` exactly.
+
+    All searching happens on construction. A step on b nodes runs on the device of ``z``, in time
+    and memory linear in b. The table follows ``z`` there on first use, and is no part of the
+    ``state_dict``. No call depends on an earlier one. The rank term samples from torch's random
+    state in training mode; after ``eval()`` the same arguments give the same value.
 
     Args:
         graph: A ``Geodesics``, or any graph that it takes. Leave it out to read the geodesics
             from batches of graphs that went through ``transforms.AddGeodesics``.
         edge_length: As for ``Geodesics``.
-        estimator: The local term. ``"normalized"`` is the paper's distortion made independent of
-            units, and ``"stress"`` compares near distances directly: both lie in [0, 1] and ignore
-            the scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"``
-            (Eq. 18) are the paper's own, with values from −n up.
+        preserve: ``"distances"``, or ``"neighbors"`` to keep who is adjacent at their expense, as
+            t-SNE does. That form has no local term, and sees the scale of ``z``.
+        estimator: The local term. ``"stress"`` compares near distances, and ``"normalized"`` is
+            the paper's distortion made independent of units: both lie in [0, 1] and ignore the
+            scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"`` (Eq. 18)
+            are the paper's own, with values from −n up.
         bandwidth: The kernel's h, a squared length; raising it lets farther pairs count. By default
             each node's own mean δ² to its ten nearest, or for the paper's estimators the median of
             those.
-        global_weight: w, by default 4, or 0 for the paper's estimators. It stays a plain
-            attribute, which a loop may change.
+        rank_weight: r. A number is held. ``None`` balances itself with ``"stress"``, and is 0 with
+            the other estimators. It stays a plain attribute, which a loop may change.
+        global_weight: w, likewise. ``None`` is 4 with ``"normalized"``, and 0 with the paper's.
+        target: ``[N, m]`` coordinates for the global term, in any unit, such as known positions.
+            They place the components relative to each other too. By default
+            ``Geodesics.coordinates``, which leaves each component free to move.
         centered: ``False`` gives ``"laplacian_slicing"`` the paper's form, whose noise grows with
             the distance of ``z`` from the origin.
         table_on_host: ``True`` keeps the table in host memory and sends only each batch's rows to
@@ -64,9 +74,12 @@ class GeometryPreservingLoss(torch.nn.Module):
         graph: Any = None,
         *,
         edge_length: EdgeLength = None,
-        estimator: str = "normalized",
+        preserve: str = "distances",
+        estimator: str = "stress",
         bandwidth: float | None = None,
+        rank_weight: float | None = None,
         global_weight: float | None = None,
+        target: Tensor | np.ndarray | None = None,
         centered: bool = True,
         table_on_host: bool | None = None,
         **table_options: Any,
@@ -74,41 +87,54 @@ class GeometryPreservingLoss(torch.nn.Module):
         super().__init__()
         if estimator not in _ESTIMATORS:
             raise ValueError(f"estimator must be one of {_ESTIMATORS}, not {estimator!r}.")
+        if preserve not in ("distances", "neighbors"):
+            raise ValueError(f"preserve must be 'distances' or 'neighbors', not {preserve!r}.")
+        if preserve == "neighbors" and estimator != "stress":
+            raise ValueError("preserve='neighbors' has no local term. Leave estimator= out.")
         if not centered and estimator != "laplacian_slicing":
             raise ValueError("centered=False applies to estimator='laplacian_slicing' only.")
-        self.estimator, self.centered = estimator, centered
-        if global_weight is None:
-            global_weight = _GLOBAL_WEIGHT if self.scale_free else 0.0
-        self.global_weight = _checks.positive("global_weight", global_weight, or_zero=True)
+        self.preserve, self.estimator, self.centered = preserve, estimator, centered
+        defaults = default_weights(estimator, preserve)
+        self.rank_weight = defaults[0] if rank_weight is None else rank_weight
+        self.global_weight = defaults[1] if global_weight is None else global_weight
+        self._check_weights()
+        if target is not None and global_weight is None and self.global_weight == 0:
+            raise ValueError(
+                f"estimator={estimator!r} has no global term by default, so target= would do "
+                "nothing. Give a global_weight too."
+            )
         if bandwidth is not None:
             bandwidth = _checks.positive("bandwidth", bandwidth)
         if edge_length is not None:
             table_options["edge_length"] = edge_length
 
-        table, self.bandwidth = build_table(graph, bandwidth, not self.scale_free, table_options)
-        self.geodesics = self._table = table
-        self._table_on_host, self._device = table_on_host, None if table is None else table.device
-        if table is not None and table_on_host:
-            self._table = table.to("cpu")
-        self._tally = guard.new_tally()
-        self._holder = ScaleHolder()
-        self._foreign_ids = table is not None and has_foreign_ids(graph, table.node_type)
-        self._cutoff_reported = table is not None or self.scale_free
-        self._transition: Tensor | None = None
+        exact = estimator in _PAPERS
+        table, self.bandwidth = build_table(graph, bandwidth, exact, table_options)
+        given = None if target is None else checked_target(target, table)
+        self._geodesics, self._tally = table, guard.new_tally()
+        self._slicing: LaplacianSlicing | None = None  # whole graphs leave nothing to slice
+        self._source: Source
         if table is None:
+            self._source = AttachedSource(self.bandwidth if exact else None)
             return
-        self._num_joined = int((table.component_size > 1).sum())
-        if self.global_weight:
-            table.coordinates  # noqa: B018 (their searches run now, not in the first step)
+        # The target's searches run now, and not in the first step.
+        used = table.coordinates if given is None and self.global_weight != 0 else given
+        foreign_ids = has_foreign_ids(graph, table.node_type)
+        self._source = TableSource(
+            table, given, length_unit(table, used), table_on_host, foreign_ids
+        )
         if estimator == "laplacian_slicing" and self.bandwidth:
-            self._transition = transitions(
-                table_block(table, table.device), self.bandwidth, torch.float32
-            )
+            self._slicing = LaplacianSlicing(table, self.bandwidth, centered)
+
+    @property
+    def geodesics(self) -> Geodesics | None:
+        """The table, for a ``GeodesicLoader``; ``None`` if the loss was built without a graph."""
+        return self._geodesics
 
     @property
     def scale_free(self) -> bool:
         """Whether the loss ignores the scale of ``z``."""
-        return self.estimator in _SCALE_FREE
+        return self.estimator not in _PAPERS and self.preserve == "distances"
 
     def forward(self, z: Tensor, batch: Any = None) -> Tensor:
         """The loss of ``z``, a scalar in float32 or float64.
@@ -119,36 +145,58 @@ class GeometryPreservingLoss(torch.nn.Module):
                 of node ids. A batch without pairs gives a differentiable 0, but five such at the
                 start raise an error.
         """
-        z, block = self._read(z, batch)
+        self._check_weights()
+        step = self._read(z, batch)
+        z, block = step.z, step.block
         if z.size(0) == 0:
             return z.sum()
         reach = math.sqrt(REACH * self.bandwidth) if self.bandwidth else math.inf
-        guard.count_pairs(block.present, block.distance, reach, self._tally)
+        guard.count_pairs(block.present, block.distance, reach, block.sampled, self._tally)
         with full_precision(z):
-            terms, scale = self._local(z, block)
-            loss = terms.mean()
-            if self.global_weight < 0:
-                raise ValueError(f"global_weight must be 0 or more, not {self.global_weight}.")
-            if self.global_weight > 0:
-                share = self.global_weight / (1 + self.global_weight)
-                has_pairs = block.present.any()
-                loss = (1 - share) * loss + share * has_pairs * self._global(z, block, batch)
+            total, scale = z.new_zeros(()), None
+            if self.preserve == "distances":
+                per_node, scale = self._local(step)
+                total = per_node.mean()
+            rank_weight, global_weight = balanced(total, self.rank_weight, self.global_weight)
+            if self.rank_weight != 0:
+                total = total + rank_weight * self._rank(step)
+            if self.global_weight != 0:
+                total = total + global_weight * self._global(step, batch)
+            loss = total / (1 + global_weight)
             if scale is not None and self.training:
-                loss = self._holder.hold(loss, scale, self._is_one_region(block, batch))
+                one_region = self._source.is_one_region(block, batch)
+                if one_region is not False:
+                    loss = loss + scale_pull(scale / self._source.unit, one_region)
         return loss
+
+    def terms(self, z: Tensor, batch: Any = None) -> dict[str, Tensor]:
+        """The ``"local"``, ``"rank"`` and ``"global"`` terms: unweighted, differentiable scalars.
+
+        All three are computed, whatever their weights. The arguments are those of ``forward``.
+        """
+        step = self._read(z, batch)
+        if step.z.size(0) == 0:
+            return {name: step.z.sum() for name in ("local", "rank", "global")}
+        with full_precision(z):
+            return {
+                "local": self._local(step)[0].mean(),
+                "rank": self._rank(step),
+                "global": self._global(step, batch),
+            }
 
     def per_node(self, z: Tensor, batch: Any = None) -> Tensor:
         """The local term of each row that the loss reads. Their mean is the local term."""
-        z, block = self._read(z, batch)
+        step = self._read(z, batch)
+        if step.z.size(0) == 0:
+            return step.z.sum(1)
         with full_precision(z):
-            return self._local(z, block)[0] if z.size(0) else z.sum(1)
+            return self._local(step)[0]
 
     def scale(self, z: Tensor, batch: Any = None) -> float:
         """The s for which s·‖z_i − z_j‖ best matches the distances of near pairs."""
-        z, block = self._read(z.detach(), batch)
+        step = self._read(z.detach(), batch)
         with full_precision(z):
-            kernel = local_kernel(block, None, z.dtype)
-            scale = float(stress(z, block.index, kernel)[1])
+            scale = float(stress(Step(step.z, step.block, None))[1])
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
@@ -159,88 +207,44 @@ class GeometryPreservingLoss(torch.nn.Module):
         Of a ``GeodesicLoader`` batch, the anchors and companions; of a neighbour loader's, the
         input nodes and their first hop; otherwise all.
         """
-        if batch is None or self.geodesics is None:
-            return slice(None)
-        return readable_rows(batch, z.size(0), self.geodesics.node_type, self._foreign_ids).read
+        return self._source.rows(z, batch)
 
     def extra_repr(self) -> str:
-        return f"estimator={self.estimator!r}, global_weight={self.global_weight}"
+        names = ("preserve", "estimator", "rank_weight", "global_weight")
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
-    def _read(self, z: Tensor, batch: Any) -> tuple[Tensor, Block]:
+    def _check_weights(self) -> None:
+        for name in ("rank_weight", "global_weight"):
+            if getattr(self, name) is not None:
+                _checks.positive(name, getattr(self, name), or_zero=True)
+        if self.preserve == "neighbors" and not self.rank_weight and not self.global_weight:
+            raise ValueError(
+                "preserve='neighbors' has no local term, so it needs a weight above 0."
+            )
+
+    def _read(self, z: Tensor, batch: Any) -> Step:
         """The rows of ``z`` that count, in full precision, and their block of the table."""
         if not isinstance(z, Tensor) or z.dim() != 2 or not z.is_floating_point() or not z.size(1):
             got = f"{z.dtype} of shape {list(z.shape)}" if isinstance(z, Tensor) else type(z)
             raise ValueError(f"z must be a floating-point tensor of shape [nodes, n], not {got}.")
         z = z.to(torch.promote_types(z.dtype, torch.float32))
-        if self.geodesics is None or self._table is None:
-            return z, self._read_attached(z, batch)
-        if self._device != z.device:
-            on_host = self._table_on_host
-            if on_host is None:
-                on_host = not fits_on(self.geodesics, z.device)
-            self._table, self._device = self.geodesics.to("cpu" if on_host else z.device), z.device
-        table = self._table
-        if batch is None:
-            require_rows(z.size(0), table.num_nodes, "the graph")
-            return z, table_block(table, z.device)
+        return Step(*self._source.read(z, batch, self._tally), self.bandwidth)
 
-        rows = readable_rows(batch, z.size(0), table.node_type, self._foreign_ids)
-        outside = (rows.n_id < 0) | (rows.n_id >= table.num_nodes)
-        n_id = guard.refuse(rows.n_id, outside, self._tally, out_of_range(table.num_nodes))
-        return z[rows.read], table_block(table, z.device, n_id, rows.sampled)
-
-    def _read_attached(self, z: Tensor, batch: Any) -> Block:
-        if not isinstance(batch, Data) or not is_attached(batch):
-            raise ValueError(
-                "This loss was built without a graph, so it needs geometry(z, batch) on graphs "
-                "that went through pyg_ggae.transforms.AddGeodesics. For one large graph, build "
-                "it as GeometryPreservingLoss(data)."
-            )
-        require_rows(z.size(0), batch.geodesic_offset.size(0), "the batch")
-        message = (
-            "Nodes were dropped, sampled or reordered after AddGeodesics. Apply it last, or for "
-            "batches of one large graph use GeometryPreservingLoss(data)."
-        )
-        offset = guard.refuse(batch.geodesic_offset, is_displaced(batch), self._tally, message)
-        if not self._cutoff_reported and self.bandwidth and guard.has_values(offset):
-            self._cutoff_reported = True
-            report_cutoff(batch.geodesic_distance, components(batch), self.bandwidth)
-        return attached_block(batch, offset.to(z.device))
-
-    def _local(self, z: Tensor, block: Block) -> tuple[Tensor, Tensor | None]:
+    def _local(self, step: Step) -> tuple[Tensor, Tensor | None]:
         """The per-node terms, and the scale of ``z`` if they ignore it."""
-        if self.scale_free:
-            kernel = local_kernel(block, self.bandwidth, z.dtype)
-            return _SCALE_FREE[self.estimator](z, block.index, kernel)
+        if self.estimator == "stress":
+            return stress(step)
+        if self.estimator == "normalized":
+            return normalized(step.z, step.block.index, step.kernel)
+        if self._slicing is not None:
+            return self._slicing(step.z, step.block), None
         assert self.bandwidth is not None
-        if self._transition is None or self._table is None:  # whole graphs leave nothing to slice
-            return batch_kernel(z, block, self.bandwidth), None
-        self._transition = self._transition.to(self._table.device)
-        transition = pick(self._transition, block.n_id, z.device).to(z.dtype)
-        size = self._table.num_nodes
-        return laplacian_slicing(z, block, transition, size, self.bandwidth, self.centered), None
+        return batch_kernel(step.z, step.block, self.bandwidth), None
 
-    def _global(self, z: Tensor, block: Block, batch: Any) -> Tensor:
-        component: Tensor | None = None
-        if self._table is None:
-            target = batch.geodesic_coordinates[:, : z.size(1)].to(z)
-            component = components(batch).to(z.device)
-            return misalignment(z, target, component, batch.geodesic_component_size.size(0))
-        target = pick(self._table.coordinates[:, : z.size(1)], block.n_id, z.device).to(z.dtype)
-        if self._table.component_size.size(0) > 1:
-            component = pick(self._table.component, block.n_id, z.device)
-        return misalignment(z, target, component, self._num_joined)
+    def _rank(self, step: Step) -> Tensor:
+        form = distance_rank if self.preserve == "distances" else neighbor_rank
+        return form(step, self._source.is_collection, self.training)
 
-    def _is_one_region(self, block: Block, batch: Any) -> Tensor | bool:
-        """Whether the batch is a cluster or a single graph, with no other to compare scales to."""
-        if self._table is None:
-            return "ptr" not in batch or batch.ptr.size(0) == 2
-        if block.n_id is None or block.sampled:
-            return False
-        # A uniform draw keeps the same share of its rows' pairs as of the graph's nodes.
-        share = block.n_id.size(0) / self._table.num_nodes
-        dense = block.present.sum() > (share + 0.1) * block.distance.isfinite().sum()
-        if self._table.component_size.size(0) == 1:
-            return dense
-        component = pick(self._table.component, block.n_id, dense.device).sort().values
-        return dense & (2 * (component == component[len(component) // 2]).sum() > len(component))
+    def _global(self, step: Step, batch: Any) -> Tensor:
+        target = self._source.target(step.z, step.block, batch)
+        return step.block.present.any() * misalignment(step.z, target)

@@ -1,14 +1,18 @@
-"""Builds the table that an estimator needs, and settles its bandwidth."""
+"""What the loss works out once: its table, its bandwidth, its target and its unit."""
 
 import math
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.sampled import as_float64
+from pyg_ggae.graph.target import principal_axes
 from pyg_ggae.loss.kernel import REACH
+from pyg_ggae.loss.numerics import divide, extent
 
 _MOST_EXACT_PAIRS = 100_000_000  # a step on the full graph takes several times the table's memory
 
@@ -44,6 +48,45 @@ def build_table(
     if exact and bandwidth:
         report_cutoff(table.distance, table.component, bandwidth, table.k, table.radius)
     return table, bandwidth
+
+
+def checked_target(target: Any, table: Geodesics | None) -> Tensor:
+    """A user's target in float32, about its mean and along its principal axes, best first."""
+    if table is None:
+        raise ValueError(
+            "target= needs the graph whose nodes its rows belong to. Build the loss as "
+            "GeometryPreservingLoss(data, target=...)."
+        )
+    values = as_float64(target)
+    if values.ndim != 2 or len(values) != table.num_nodes or not values.shape[1]:
+        raise ValueError(
+            f"target must have shape [{table.num_nodes}, m], with a row of coordinates for each "
+            f"node, not {list(values.shape)}."
+        )
+    joined = (table.component_size[table.component] > 1).numpy(force=True)
+    if len(bad := np.flatnonzero(joined & ~np.isfinite(values).all(1))):
+        raise ValueError(
+            f"target is NaN or infinite for {len(bad)} nodes (first: node {bad[0]}). Fill those "
+            "rows in, or hold the nodes out with node_mask=."
+        )
+    if not np.ptp(values[joined], axis=0).any():
+        raise ValueError("All rows of target are equal, so it has no shape. Leave target= out.")
+    turned = np.zeros(values.shape, np.float32)
+    turned[joined] = principal_axes(values[joined])
+    return torch.from_numpy(turned)
+
+
+def length_unit(table: Geodesics, target: Tensor | None) -> float:
+    """The root mean square radius of ``target``, as a length. Without one, the median spacing."""
+    if target is None:
+        return float(table.spacing.median())
+    joined = (table.component_size[table.component] > 1).to(target.device)
+    radius = (target / extent(target)).norm(dim=1)[joined].square().mean().sqrt() * extent(target)
+    # The target may have a unit of its own, so a sample of the near pairs converts it.
+    rows = joined.nonzero().flatten()[:: -(-int(joined.sum()) // 1024)]
+    index, distance = (part.to(target.device)[rows, :10] for part in (table.index, table.distance))
+    latent = (target[index] - target[rows, None]).double().norm(dim=2).sum()
+    return float(radius * divide(distance.nan_to_num(posinf=0).double().sum(), latent)) or 1.0
 
 
 def report_cutoff(

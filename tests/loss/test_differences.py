@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pyg_ggae.loss import chunked, fused
+from pyg_ggae.loss.ops import chunked, fused
 
 
 @pytest.mark.parametrize("backend", [fused, chunked])

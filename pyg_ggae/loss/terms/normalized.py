@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from pyg_ggae.loss.differences import metric_traces
 from pyg_ggae.loss.kernel import LocalKernel
 from pyg_ggae.loss.numerics import divide, extent
+from pyg_ggae.loss.ops.differences import metric_traces
 
 _HEADROOM = 2.0**12  # fourth powers of short differences must not underflow
 

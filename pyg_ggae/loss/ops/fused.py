@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_ggae._jit import in_threads, vector_kernel
-from pyg_ggae.loss.row_kernels import row_traces, row_traces_backward
+from pyg_ggae.loss.ops.row_kernels import row_traces, row_traces_backward
 
 _THREAD_WORK = 2**24  # pairs × n that repay starting a thread
 _MOST_COPIES = 8  # of the gradient: each thread adds to its own

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.loss.block import Block
-from pyg_ggae.loss.differences import metric_traces
 from pyg_ggae.loss.kernel import fixed_kernel
+from pyg_ggae.loss.ops.differences import metric_traces
 
 
 def transitions(block: Block, bandwidth: float, dtype: torch.dtype) -> Tensor:

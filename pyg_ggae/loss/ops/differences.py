@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pyg_ggae._operators import operator
-from pyg_ggae.loss import chunked, fused
+from pyg_ggae.loss.ops import chunked, fused
 
 
 def pair_distances(z: Tensor, index: Tensor) -> Tensor:

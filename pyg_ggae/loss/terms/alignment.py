@@ -1,4 +1,6 @@
-"""The global term: how far z is from a rigid copy of the landmark coordinates. Ours."""
+"""The global term: how far z is from a rigid copy of the target. Ours."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,13 +20,21 @@ def _newton_schulz_gains(least: float) -> list[float]:
 _GAINS = _newton_schulz_gains(1e-6)
 
 
-def misalignment(z: Tensor, target: Tensor, component: Tensor | None, most: int) -> Tensor:
+class Target(NamedTuple):
+    """The coordinates that a block's rows are compared with."""
+
+    coordinates: Tensor  # [b, m], with m at most the width of z
+    component: Tensor | None  # [b] labels of the rows that move as one; None if all do
+    num_components: int  # a bound on the number of labels that occur twice
+
+
+def misalignment(z: Tensor, goal: Target) -> Tensor:
     """1 − (Σ_c ‖Y_cᵀZ_c‖_nuclear)² / (‖Y‖²·‖Z‖²), with each component centred, in [0, 1].
 
     That is what remains after the best rotation, reflection and shift of each component, and one
-    scale for all. ``component`` labels the rows (``None`` if the graph is connected), and at
-    ``most`` that many labels occur twice.
+    scale for all.
     """
+    target, component, most = goal
     if component is None:
         z, target = _center(z), _center(target)
         cross = (target.mT @ z)[None]

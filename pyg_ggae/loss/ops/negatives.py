@@ -1,0 +1,168 @@
+"""Chooses the rank term's negatives: rows of a row's group that are neither it nor its positives.
+
+The rows are put in an order and cut into equal buckets, and each row looks in its own bucket only.
+That takes linear time and has fixed shapes. For hard negatives, the order keeps rows together that
+are close in z, as in Reformer's attention (Kitaev et al., 2020).
+
+Throughout, ``positives`` is ``[b, k]`` and a result ``[b, count]``. Both hold positions in the
+batch, and are padded with the row's own. ``group`` and ``draw`` are ``[b]``, from ``terms.rank``.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_ggae._jit import in_threads, vector_kernel
+from pyg_ggae._operators import operator
+from pyg_ggae.loss.ops.chunked import CHUNK
+
+NEAREST, BUCKET = 8, 256  # negatives a row, and the most rows among which they are the nearest
+RANDOM = 64  # the most rows in a bucket, where all of them are negatives
+_CENTERS = 32  # in each of two sets; a row's nearest in both name one of 32² cells of z
+
+
+def nearest_in_torch(z: Tensor, positives: Tensor, group: Tensor, draw: Tensor) -> Tensor:
+    members, slot = _buckets(_order_by_cell(z, group, draw), BUCKET)
+    found = []
+    step = max(1, CHUNK // (4 * BUCKET**2))
+    for start in range(0, len(members), step):
+        some = members[start : start + step]
+        points = z[some] - z[some[:, :1]]  # products of far-away points would cancel
+        excess = torch.baddbmm(points.square().sum(2)[:, None], points, points.mT, alpha=-2)
+        excess.masked_fill_(_barred(some, start, slot, positives, group), torch.inf)
+        least, at = excess.topk(min(NEAREST, some.size(1)), largest=False)
+        chosen = some[:, None].expand_as(excess).gather(2, at)
+        found.append(torch.where(least.isfinite(), chosen, some[:, :, None]))
+    return _by_row(torch.cat(found), slot, NEAREST)
+
+
+def random_in_torch(positives: Tensor, group: Tensor, draw: Tensor) -> Tensor:
+    members, slot = _buckets(_order(group, draw), RANDOM)
+    barred = _barred(members, 0, slot, positives, group)
+    return _by_row(torch.where(barred, members[:, :, None], members[:, None]), slot, RANDOM)
+
+
+def _order(group: Tensor, draw: Tensor, cell: Tensor | int = 0) -> Tensor:
+    """The rows by group, cell and draw. Those of no group come last."""
+    label = group.masked_fill(group < 0, 2**31 - 1)
+    return ((label << 32) | (cell << 22) | (draw >> 9)).argsort(stable=True)
+
+
+def _order_by_cell(z: Tensor, group: Tensor, draw: Tensor) -> Tensor:
+    if len(z) <= BUCKET:
+        return _order(group, draw)
+    drawn = draw.masked_fill(group < 0, 2**31).topk(2 * _CENTERS, largest=False)[1]
+    z = z - z[drawn[:1]]
+    centers = z[drawn]
+    excess = torch.addmm(centers.square().sum(1), z, centers.T, alpha=-2)
+    first, second = excess.view(-1, 2, _CENTERS).argmin(2).unbind(1)
+    return _order(group, draw, first * _CENTERS + second)
+
+
+def _buckets(order: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """``[buckets, width]`` rows, and each row's slot in that. The last row fills the spare slots."""
+    size = len(order)
+    count = -(-size // most)
+    slots = torch.arange(count * -(-size // count), device=order.device)
+    members = order[slots.clamp(max=size - 1)].view(count, -1)
+    return members, torch.empty_like(order).scatter_(0, order, slots[:size])
+
+
+def _barred(members: Tensor, start: int, slot: Tensor, positives: Tensor, group: Tensor) -> Tensor:
+    """``[buckets, width, width]``: which pairs are no negatives, in the buckets from ``start``."""
+    count, width = members.shape
+    own = torch.arange(width, device=members.device)
+    offset = torch.arange(start, start + count, device=members.device)[:, None] * width
+    label = group[members].masked_fill(slot[members] != offset + own, -1)
+    barred = (label[:, :, None] != label[:, None]) | (label[:, None] < 0) | (own[:, None] == own)
+    column = slot[positives[members]] - offset[:, :, None]
+    return barred.scatter_(2, column.where((column >= 0) & (column < width), own[:, None]), True)
+
+
+def _by_row(found: Tensor, slot: Tensor, count: int) -> Tensor:
+    own = torch.arange(len(slot), device=slot.device)[:, None]
+    return torch.cat([found.flatten(0, 1)[slot], own.expand(-1, count - found.size(2))], 1).int()
+
+
+def _nearest_on_cpu(z: Tensor, positives: Tensor, group: Tensor, draw: Tensor) -> Tensor:
+    members, slot = _buckets(_order_by_cell(z, group, draw), BUCKET)
+    out = positives.new_empty(len(z), NEAREST)
+    arrays = [part.contiguous().numpy() for part in (z, positives, group, members, slot, out)]
+    in_threads(lambda start, stop: _search_buckets(*arrays, start, stop), len(members), 32)
+    return out
+
+
+@vector_kernel
+def _search_buckets(
+    z: np.ndarray,
+    positives: np.ndarray,
+    group: np.ndarray,
+    members: np.ndarray,
+    slot: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    width, dim, count = members.shape[1], z.shape[1], out.shape[1]
+    points = np.zeros((dim, BUCKET), z.dtype)
+    label, squared = np.empty(BUCKET, np.int32), np.empty(BUCKET, z.dtype)
+    least, listed = np.empty(count, z.dtype), np.empty(BUCKET + 1, np.uint32)
+    zero, never = z.dtype.type(0), z.dtype.type(np.inf)
+    for bucket in range(start, stop):
+        rows = members[bucket, : len(z) - bucket * width]
+        label[:] = -1
+        for a, i in enumerate(rows):
+            label[a] = group[i]
+            for c in range(dim):
+                points[c, a] = z[i, c]
+        for a, i in enumerate(rows):
+            out[i] = i
+            own = label[a]
+            if own < 0:
+                continue
+            for b in range(BUCKET):
+                squared[b] = zero if label[b] == own else never
+            for c in range(0, dim - 3, 4):  # four axes at a time, for fewer passes over the sums
+                p, q, r, s = z[i, c], z[i, c + 1], z[i, c + 2], z[i, c + 3]
+                for b in range(BUCKET):
+                    t, u = points[c, b] - p, points[c + 1, b] - q
+                    v, w = points[c + 2, b] - r, points[c + 3, b] - s
+                    squared[b] += t * t + u * u + v * v + w * w
+            for c in range(dim - dim % 4, dim):
+                p = z[i, c]
+                for b in range(BUCKET):
+                    squared[b] += (points[c, b] - p) * (points[c, b] - p)
+            for j in positives[i]:
+                b = slot[j] - bucket * width
+                squared[b if 0 <= b < width else a] = never
+            squared[a] = never
+
+            # The greatest of `count` disjoint minima bounds the search, and leaves few to sort.
+            bound = zero
+            for lane in range(NEAREST):
+                low = never
+                for b in range(BUCKET // NEAREST):
+                    low = min(low, squared[b * NEAREST + lane])
+                bound = max(bound, low)
+            found = 0
+            for b in range(BUCKET):
+                listed[np.uint32(found)] = b
+                found += squared[b] <= bound
+            least[:] = never
+            for b in listed[:found]:
+                value, at = squared[b], count - 1
+                if value < least[at]:
+                    while at and least[at - 1] > value:
+                        least[at], out[i, at] = least[at - 1], out[i, at - 1]
+                        at -= 1
+                    least[at], out[i, at] = value, rows[b]
+
+
+nearest_negatives = operator(
+    nearest_in_torch,
+    lambda z, positives, *_: positives.new_empty(z.size(0), NEAREST),
+    _nearest_on_cpu,
+)
+random_negatives = operator(
+    random_in_torch, lambda positives, *_: positives.new_empty(positives.size(0), RANDOM)
+)
