@@ -6,11 +6,13 @@ import resource
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain, pairwise, repeat
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
+from torch import nn
 from torch_geometric.data import Data
 
 
@@ -47,6 +49,27 @@ def dimacs_roads(name):
     """A DIMACS road graph in the PACE 2016 format, which has no lengths."""
     edges = np.loadtxt(data_folder() / "large" / f"{name}.gr.xz", skiprows=1, dtype=np.int64)
     return Data(edge_index=torch.from_numpy(edges.T - 1).contiguous(), num_nodes=int(edges.max()))
+
+
+def mlp(*widths):
+    layers = [part for pair in pairwise(widths) for part in (nn.GELU(), nn.Linear(*pair))]
+    return nn.Sequential(*layers[1:])
+
+
+def forever(loader):
+    return chain.from_iterable(repeat(loader))
+
+
+def one_cycle(loss, parameters, steps, lr):
+    """A plain loop: Adam, with a rate that rises to ``lr`` in a tenth of the steps and falls."""
+    optimizer = torch.optim.Adam(parameters, lr, fused=True)
+    options = {"total_steps": steps, "pct_start": 0.1, "cycle_momentum": False}
+    rate = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, **options)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+        rate.step()
 
 
 def seconds(function):

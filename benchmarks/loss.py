@@ -50,7 +50,7 @@ def batch_kernel():
 
 
 def gather_and_autograd(z, table, estimator):
-    """The plain form of the loss, without its guards and corrections."""
+    """The plain form of the local and global terms, without their guards and corrections."""
     weight = torch.exp(-(table.distance / table.spacing[:, None]).square())
     weight = weight / (weight * table.distance.square()).sum(1, keepdim=True)
     steps = z.index_select(0, table.index.flatten().long()).view(*weight.shape, -1) - z[:, None]
@@ -71,7 +71,9 @@ def gather_and_autograd(z, table, estimator):
 def full_graph():
     table, z = Geodesics(knn_graph(100_000)), torch.randn(100_000, 64, requires_grad=True)
     for name in ("normalized", "stress"):
-        ours = step(GeometryPreservingLoss(table, estimator=name), z)
+        ours = step(
+            GeometryPreservingLoss(table, estimator=name, rank_weight=0, global_weight=4), z
+        )
         times = race({"ours": ours, "plain": step(gather_and_autograd, z, table, name)}, rounds=3)
         row(name, *times.values(), f"{times['plain'] / times['ours']:.1f}×")
     row("a million nodes: seconds, peak GB", *isolated(million_nodes))

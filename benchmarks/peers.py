@@ -17,6 +17,8 @@ from scipy.sparse.csgraph import dijkstra
 from benchmarks.common import dimacs_roads, isolated, knn_graph, row
 from benchmarks.plain_search import symmetric_matrix
 from pyg_ggae import Geodesics, embed, metrics
+from pyg_ggae.graph.landmarks import Landmarks
+from pyg_ggae.graph.sampled import as_graph
 
 SIZES = [2000, 10_000, 50_000, 250_000]
 
@@ -110,7 +112,11 @@ def growth(out=Path("docs/scaling.png")):
 
 def north_east(name):
     data, start = dimacs_roads("NE"), time.perf_counter()
-    z = embed(data, progress=False).z if name == "embed" else Geodesics(data).coordinates[:, :2]
+    z = (
+        embed(data, progress=False).z
+        if name == "embed"
+        else Landmarks(as_graph(data, None, None)).coordinates(2)
+    )
     return time.perf_counter() - start, z.numpy().copy()
 
 

@@ -6,13 +6,11 @@ chosen with seeds below 100; these runs start at 100.
 
 import argparse
 import time
-from itertools import chain, islice, repeat
 
 import numpy as np
 import torch
-from torch import nn
 
-from benchmarks.common import row
+from benchmarks.common import forever, mlp, one_cycle, row
 from pyg_ggae import GeodesicLoader, GeometryPreservingLoss, embed, metrics
 from pyg_ggae.datasets import SwissRoll
 
@@ -23,35 +21,29 @@ def with_embed(data, seed):
     return embed(data, seed=seed, progress=False).transform
 
 
-def with_loop(data, seed, fade=False, batch_size=64, **options):
+def with_loop(data, seed, **options):
     torch.manual_seed(seed)
-    layers = [layer for size in (3, 128, 128) for layer in (nn.Linear(size, 128), nn.GELU())]
-    mlp = nn.Sequential(*layers, nn.Linear(128, 2))
-    mean, spread = data.x.mean(0), data.x.std(0)
+    encoder, mean, spread = mlp(3, 128, 128, 128, 2), data.x.mean(0), data.x.std(0)
     geometry = GeometryPreservingLoss(data, **options)
-    loader = GeodesicLoader(data, geometry.geodesics, batch_size=batch_size, drop_last=True)
-    optimizer = torch.optim.Adam(mlp.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=STEPS)
-    weight = geometry.global_weight
-    for step, batch in enumerate(islice(chain.from_iterable(repeat(loader)), STEPS)):
-        if fade:
-            geometry.global_weight = weight * float(np.interp(step / STEPS, [0.25, 0.55], [1, 0]))
-        optimizer.zero_grad()
-        geometry(mlp((batch.x - mean) / spread), batch).backward()
-        optimizer.step()
-        schedule.step()
-    scale = geometry.scale(mlp((data.x - mean) / spread))
-    return lambda x: scale * mlp((x - mean) / spread).detach()
+    batches = forever(GeodesicLoader(data, geometry.geodesics, batch_size=256, drop_last=True))
+
+    def loss():
+        batch = next(batches)
+        return geometry(encoder((batch.x - mean) / spread), batch)
+
+    one_cycle(loss, encoder.parameters(), STEPS, 5e-3)
+    scale = geometry.scale(encoder((data.x - mean) / spread))
+    return lambda x: scale * encoder((x - mean) / spread).detach()
 
 
 METHODS = {
     "embed": (with_embed, 0.0, {}),
     "embed-noisy": (with_embed, 0.2, {}),
     "loop": (with_loop, 0.0, {}),
-    "loop-faded": (with_loop, 0.0, {"fade": True}),
-    "loop-faded-128": (with_loop, 0.0, {"fade": True, "batch_size": 128}),
-    "loop-local-only": (with_loop, 0.0, {"global_weight": 0}),
-    "loop-global-only": (with_loop, 0.0, {"global_weight": 1e6}),
+    "loop-noisy": (with_loop, 0.2, {}),
+    "loop-no-rank": (with_loop, 0.0, {"rank_weight": 0}),
+    "loop-no-global": (with_loop, 0.0, {"global_weight": 0}),
+    "loop-no-local": (with_loop, 0.0, {"rank_weight": 7e4, "global_weight": 1e6}),
 }
 
 

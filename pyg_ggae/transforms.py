@@ -1,4 +1,4 @@
-"""PyG transforms that give graphs their lengths, and small graphs their geodesics."""
+"""PyG transforms that give graphs their lengths, their geodesics, and positions as inputs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +15,10 @@ from pyg_ggae.graph.attached import attributes
 from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.geodesics import check_bounds
 from pyg_ggae.graph.points import as_points, close_pairs, nearest_pairs, pair_lengths
-from pyg_ggae.graph.read import MATRICES, connectivity, read_edges
+from pyg_ggae.graph.positions import positions
+from pyg_ggae.graph.read import MATRICES, EdgeLength, connectivity, read_edges
 
-__all__ = ["AddGeodesics", "AffinityToLength", "KNNGraph", "RadiusGraph"]
+__all__ = ["AddGeodesics", "AddLandmarkPE", "AffinityToLength", "KNNGraph", "RadiusGraph"]
 
 
 class _Transform(BaseTransform):
@@ -46,6 +47,76 @@ class AddGeodesics(_Transform):
             raise TypeError(f"AddGeodesics takes a Data, not {type(data).__name__}.")
         graph = clean(read_edges(data, self.edge_length))
         return data.update(attributes(graph, self.k, self.radius))
+
+
+class AddLandmarkPE(_Transform):
+    """Gives each node its position in the graph, as an input for the encoder.
+
+    The positions are those of landmark Isomap (de Silva and Tenenbaum, 2003): ``[N, k]``, with the
+    widest axes first. They take max(4·k, 64 to 256) full searches. Each component has a centre of
+    its own, and axes that a small one cannot fill are constant.
+
+    Args:
+        k: The number of coordinates.
+        attr_name: The attribute to store them in. ``None`` joins them to ``x``, as its last columns.
+        edge_length: As for ``Geodesics``.
+        node_mask: Boolean ``[N]``, or the name of such an attribute. Nodes marked ``False`` are held
+            out or new: they change no other node's position, and are placed by their edges in the
+            others' frame. So an enlarged graph, with its old nodes marked ``True``, gives those
+            the positions that they had.
+        edge_mask: Boolean ``[E]``, or the name of such an attribute. Edges marked ``False`` play no
+            part at all.
+        normalize: Whether to divide by one number, so that the largest component's entries have a
+            root mean square of 1. ``False`` keeps the unit of the lengths, which lets an encoder
+            compare the sizes of many small graphs.
+    """
+
+    def __init__(
+        self,
+        k: int,
+        attr_name: str | None = "landmark_pe",
+        *,
+        edge_length: EdgeLength = None,
+        node_mask: Tensor | str | None = None,
+        edge_mask: Tensor | str | None = None,
+        normalize: bool = True,
+    ) -> None:
+        self.k, self.attr_name, self.edge_length = _checks.count("k", k), attr_name, edge_length
+        self.node_mask, self.edge_mask, self.normalize = node_mask, edge_mask, normalize
+
+    def forward(self, data: Data) -> Data:
+        if not isinstance(data, Data):
+            raise TypeError(f"AddLandmarkPE takes a Data, not {type(data).__name__}.")
+        edges = read_edges(data, self.edge_length)
+        found, size = positions(
+            edges, self.k, _mask(data, self.node_mask), _mask(data, self.edge_mask)
+        )
+        encoding = torch.from_numpy(found / size if self.normalize else found).to(_device(data))
+        if self.attr_name is None and data.x is not None:
+            x = data.x[:, None] if data.x.dim() == 1 else data.x
+            if x.dim() != 2:
+                raise ValueError(
+                    f"data.x has shape {list(x.shape)}, so no columns can be joined to it. "
+                    "Flatten it first, or give an attr_name."
+                )
+            x = x if x.is_floating_point() else x.float()
+            encoding = torch.cat([x.to_dense(), encoding.to(x)], dim=1)
+        data[self.attr_name or "x"] = encoding
+        return data
+
+
+def _mask(data: Data, mask: Tensor | str | None) -> Tensor | None:
+    if isinstance(mask, str) and mask not in data:
+        raise ValueError(f"The graph has no attribute '{mask}' to use as a mask. Check the name.")
+    return (
+        None
+        if mask is None
+        else torch.as_tensor(data[mask] if isinstance(mask, str) else mask).cpu()
+    )
+
+
+def _device(data: Data) -> torch.device | None:
+    return next((value.device for _, value in data if isinstance(value, Tensor)), None)
 
 
 class KNNGraph(_Transform):
@@ -89,7 +160,7 @@ def _points(data: Data, attr: str | None) -> Tensor:
 
 
 def _connect(data: Data, points: Tensor, index: Tensor) -> Data:
-    device = next((value.device for _, value in data if isinstance(value, Tensor)), None)
+    device = _device(data)
     for key in {*data.edge_attrs(), *MATRICES}:
         del data[key]
     index = to_undirected(index, num_nodes=len(points))

@@ -71,7 +71,7 @@ def test_paper(name, folder, request):
     ],
 )
 def test_graphs(task, data, table, count, real, folder):
-    methods = {job[1] for job in graphs.TASKS[task].JOBS} - {"PyMDE", "s_gd2"}  # not installed
+    methods = {job[1] for job in getattr(graphs, task).JOBS} - {"PyMDE", "s_gd2"}  # not installed
     options = ["--smoke", "--runs", "1", "--workers", "1", "--out", str(folder)]
     graphs.main([task, "--data", real(data).stem, "--methods", *methods, *options])
     rows = cells(folder / f"{table}.md")

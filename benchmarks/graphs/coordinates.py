@@ -10,7 +10,8 @@ from torch_geometric.utils import to_scipy_sparse_matrix
 
 from benchmarks.graphs.gnn import minimize
 from benchmarks.graphs.pairs import PairLengths
-from pyg_ggae import Geodesics, embed
+from pyg_ggae import embed
+from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.paths import distances_by_id
 from pyg_ggae.graph.sampled import as_graph
 
@@ -33,7 +34,7 @@ def ours(data, dim, setting, seed, effort, device):
 
 
 def landmarks(data, dim, setting, seed, effort, device):
-    return Geodesics(structure(data), k=1).coordinates[:, :dim]
+    return torch.from_numpy(Landmarks(as_graph(structure(data), None, None)).coordinates(dim))
 
 
 def _matrix(data):

@@ -85,7 +85,8 @@ def _wordnet(folder):
 def masks(data, seed):
     """Training, validation and test nodes. Where there are several public splits, the seed's.
 
-    Where there is none, 20 and 30 nodes of each class and the rest, as in Shchur et al. (2018).
+    Where there is none, 20 and 30 nodes of each class, as in Shchur et al. (2018), and the even
+    ones of the rest.
     """
     if "train_mask" not in data:
         order = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
@@ -95,7 +96,11 @@ def masks(data, seed):
             .cumsum(0)
             .gather(1, data.y[order, None])[:, 0]
         )
-        return [turn <= 20, (turn > 20) & (turn <= 50), turn > 50]
+        return [
+            turn <= 20,
+            (turn > 20) & (turn <= 50),
+            (turn > 50) & (torch.arange(data.num_nodes) % 2 == 0),
+        ]
     found = data.train_mask, data.val_mask, data.test_mask
     return [mask if mask.dim() == 1 else mask[:, seed % mask.size(1)] for mask in found]
 

@@ -17,7 +17,7 @@ _PEERS = [(0.01, 0), (0.01, 0.5), (0.001, 0)]
 SETTINGS = {"GGAE": [(10, 0), (1, 0.5), (0.1, 0.5)], "GAE": _PEERS, "VGAE": _PEERS, "DGI": _PEERS}
 
 
-def _link_loss(z, index):
+def link_loss(z, index):
     """``GAE.recon_loss``, but with uniform negatives, which need no trip to the host."""
     if index.size(1) > _EDGES:
         index = index[:, torch.randint(index.size(1), (_EDGES,), device=z.device)]
@@ -43,12 +43,12 @@ def train(method, data, setting, effort, device):
     lr, dropout = setting
     encoder = GNN("GCN", inputs.width, dropout=dropout)
     if method == "GAE":
-        model, loss = encoder, lambda: _link_loss(encoder(inputs), index)
+        model, loss = encoder, lambda: link_loss(encoder(inputs), index)
     elif method == "VGAE":
         model = VGAE(_Halves("GCN", inputs.width, 64, dropout))
 
         def loss():
-            return _link_loss(model.encode(inputs), index) + model.kl_loss() / data.num_nodes
+            return link_loss(model.encode(inputs), index) + model.kl_loss() / data.num_nodes
     elif method == "DGI":
         model = DeepGraphInfomax(
             32,

@@ -10,7 +10,7 @@ from torch.nn.functional import embedding_bag, leaky_relu
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.utils import add_self_loops, scatter, softmax
 
-_HIDDEN, _HEADS = 64, 4
+_HEADS = 4
 _WIDEST = 40  # the range of attention scores whose exponentials are safe in float32
 
 
@@ -125,21 +125,34 @@ LAYERS = {"GCN": _GCN, "GraphSAGE": _GraphSAGE, "GAT": _GAT}
 
 
 class GNN(nn.Module):
-    """Two convolutions, with 64 numbers between them and dropout before each."""
+    """Two convolutions, with ``hidden`` numbers between them and dropout before each."""
 
-    def __init__(self, kind, width, dim=32, dropout=0.5):
+    def __init__(self, kind, width, dim=32, dropout=0.5, hidden=64):
         super().__init__()
-        self.first, self.second = LAYERS[kind](width, _HIDDEN), LAYERS[kind](_HIDDEN, dim)
+        self.first, self.second = LAYERS[kind](width, hidden), LAYERS[kind](hidden, dim)
         self.dropout = dropout
 
     def forward(self, inputs, order=None):
-        x = _Features(inputs.features, self._drop(inputs.values), order)
-        return self.second(self._drop(self.first(x, inputs).relu()), inputs)
+        rate = self.dropout * self.training
+        x = _Features(inputs.features, _drop(inputs.values, rate), order)
+        return self.second(_drop(self.first(x, inputs).relu(), rate), inputs)
 
-    def _drop(self, x):
-        if not self.training or not self.dropout:
-            return x
-        return x * torch.rand_like(x).gt_(self.dropout).div_(1 - self.dropout)
+
+class MLP(nn.Module):
+    """Reads no edges: dropout, 256 units with GELU and LayerNorm, and a linear layer."""
+
+    def __init__(self, width, dim=32, dropout=0.5):
+        super().__init__()
+        self.first, self.dropout = nn.Linear(width, 256), dropout
+        self.rest = nn.Sequential(nn.GELU(), nn.LayerNorm(256), nn.Linear(256, dim))
+
+    def forward(self, inputs):
+        values = _drop(inputs.values, self.dropout * self.training)
+        return self.rest(inputs.features.times(self.first.weight.T, values) + self.first.bias)
+
+
+def _drop(x, rate):
+    return x * torch.rand_like(x).gt_(rate).div_(1 - rate) if rate else x
 
 
 def minimize(loss, parameters, steps, lr=0.01, weight_decay=0.0, after=lambda done: None):

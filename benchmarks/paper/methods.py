@@ -14,8 +14,8 @@ from pyg_ggae.transforms import KNNGraph
 LOSSES = {
     "stress": {"estimator": "stress"},
     "stress, no global": {"estimator": "stress", "global_weight": 0},
-    "normalized": {},
-    "normalized, no global": {"global_weight": 0},
+    "normalized": {"estimator": "normalized"},
+    "normalized, no global": {"estimator": "normalized", "global_weight": 0},
     "batch_kernel": {"estimator": "batch_kernel"},
     "slicing, paper": {"estimator": "laplacian_slicing", "centered": False},
     "slicing, centred": {"estimator": "laplacian_slicing"},

@@ -12,14 +12,11 @@ from tqdm.auto import tqdm
 
 from pyg_ggae import _checks
 from pyg_ggae.baselines.plain import AE
-from pyg_ggae.embedding.schedule import faded_weight, noise_floor, rate_factor
+from pyg_ggae.embedding.schedule import rate_factor
 from pyg_ggae.loader.loader import GeodesicLoader
-from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.ggae import GGAE
 
 _COMPANIONS = {"stress": 7, "normalized": 16}  # a metric takes more pairs to see than a length
-_KEPT = 4.0
-_SETTLED = 0.05  # a global term below this leaves no room for a fold
 _CHECK_EVERY = 25  # steps, since reading a value waits for the GPU
 
 
@@ -41,8 +38,8 @@ def fit(
     """Trains ``model`` on ``data.x`` with Adam, and returns each step's loss.
 
     Batches are uniform draws, except that a ``GGAE`` with one of our estimators gets as many nodes
-    from a ``GeodesicLoader``, and a global weight that unfolds the map and fades. They follow
-    ``torch.manual_seed``. The model is left in evaluation mode.
+    from a ``GeodesicLoader``. They follow ``torch.manual_seed``. The model is left in evaluation
+    mode.
 
     Args:
         model: A baseline or a ``GGAE``, whose encoder works on features alone.
@@ -70,16 +67,11 @@ def fit(
 
     device, losses = next(model.parameters()).device, []
     optimizer = torch.optim.Adam(model.train().parameters(), fused=True)
-    initial_weight = geometry.global_weight if geometry is not None else 0
     batches = islice(chain.from_iterable(repeat(loader)), steps)
     for step, batch in enumerate(tqdm(batches, "fit", steps, leave=False, disable=not progress)):
         n_id = batch.n_id if isinstance(batch, Data) else batch
         x = data.x[n_id.to(data.x.device, non_blocking=True)].to(device)
         z = model.encode(x)
-        if geometry is not None and initial_weight and step % _CHECK_EVERY == 0:
-            least = _least_weight(geometry, z, batch)
-        if geometry is not None and initial_weight:
-            geometry.global_weight = max(faded_weight(step / steps), least)
         optimizer.param_groups[0]["lr"] = lr * (
             rate_factor((step + 0.5) / steps) if one_cycle else 1
         )
@@ -90,29 +82,8 @@ def fit(
         loss.backward()
         optimizer.step()
         losses.append(loss.detach())
-    if geometry is not None:
-        geometry.global_weight = initial_weight
     model.eval()
     return torch.stack(losses).tolist()
-
-
-@torch.no_grad()
-def _least_weight(geometry: GeometryPreservingLoss, z: Tensor, batch: Any) -> float:
-    """How far the global weight may fade for now.
-
-    Reconstruction keeps an unfolded map from folding again, so then it may fall to 0 even on a
-    noisy graph, and its target's errors do not stay in the map. But where that target is far better
-    than the map by the local term too, as on a cycle, it is worth keeping.
-    """
-    assert geometry.geodesics is not None
-    n_id = batch.n_id if isinstance(batch, Data) else batch
-    target = geometry.geodesics.coordinates[n_id, : z.size(1)].to(z)
-    local, ideal = (float(geometry.per_node(rows, batch).mean()) for rows in (z, target))
-    if ideal < local / 4:
-        return _KEPT
-    geometry.global_weight = 1.0
-    misfit = 2 * float(geometry(z, batch)) - local
-    return noise_floor(local) * min(1, max(0, misfit / _SETTLED - 1))
 
 
 def _uniform_batches(groups: Tensor | None, num_nodes: int, batch_size: int) -> Iterable[Tensor]:

@@ -25,6 +25,8 @@ from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.encoders import FeatureEncoder
 
+_FIGURE_WEIGHT = 30.0  # of the global term, whose target is then exact
+
 
 def embed(
     data: Any,
@@ -95,7 +97,9 @@ def embed(
             x = torch.arange(table.num_nodes) if x is None else x
             if encoder is None:
                 encoder = _stock_encoder(x, dim)
-            job = _training(encoder.to(device), data, x, dim, aim, num_neighbors, aim is not table)
+            weight = None if figure is None else _FIGURE_WEIGHT
+            geometry = GeometryPreservingLoss(aim, target=figure, global_weight=weight)
+            job = _training(encoder.to(device), data, x, dim, geometry, num_neighbors)
         total = steps or job.STEPS
         run = {"graph": table.fingerprint.lengths, "dim": dim, "seed": seed, "steps": total}
         if checkpoint is not None:
@@ -109,7 +113,7 @@ def embed(
 
 
 def _stress(table: Geodesics) -> GeometryPreservingLoss:
-    return GeometryPreservingLoss(table, estimator="stress", global_weight=0)
+    return GeometryPreservingLoss(table, global_weight=0)
 
 
 def _result(
@@ -121,10 +125,9 @@ def _result(
 
 
 def _straightened(table: Geodesics, figure: Tensor) -> Geodesics:
-    """A copy for which a plane figure is the optimum of both terms, in place of the paths."""
+    """A copy for which a plane figure is the optimum of the local term, in place of the paths."""
     table = copy.copy(table)
     table.distance = table.distance.clone()
-    table.coordinates[:, :2] = figure
     for index, distance in zip(table.index.T, table.distance.T, strict=True):
         straight = (figure[index] - figure).norm(dim=1)
         distance.copy_(straight.where(distance.isfinite(), torch.inf))
@@ -147,9 +150,8 @@ def _training(
     data: Any,
     x: Tensor,
     dim: int,
-    table: Geodesics,
+    geometry: GeometryPreservingLoss,
     num_neighbors: Sequence[int] | None,
-    exact: bool,
 ) -> Training:
     inputs = Data(x=x)
     if takes_edges(encoder):
@@ -163,7 +165,7 @@ def _training(
         raise ValueError(
             f"The encoder returns rows of shape {list(shape[1:])}, but dim={dim}. Make them agree."
         )
-    return Training(encoder, inputs, table, num_neighbors, exact)
+    return Training(encoder, inputs, geometry, num_neighbors)
 
 
 def _optimize(

@@ -30,8 +30,7 @@ def plane_figure(graph: Graph, table: Geodesics, hints: list[Any]) -> np.ndarray
 
     ``hints`` are what the graph has for features and positions, which may hold the figure already.
     """
-    joined = graph.sizes[graph.sizes > 1].sum()
-    if len(graph.length) < 2 * _BRACED * joined or not np.ptp(graph.length):
+    if len(graph.length) < 2 * _BRACED * graph.num_joined or not np.ptp(graph.length):
         return None
     edges = _Edges(graph)
     best, least = None, _TOLERANCE

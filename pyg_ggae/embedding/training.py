@@ -1,7 +1,6 @@
-"""Trains an encoder on the geometry loss, with the schedule that measured best."""
+"""Trains an encoder on the geometry loss."""
 
 import inspect
-import math
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -11,8 +10,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 
 from pyg_ggae._archive import section
-from pyg_ggae.embedding.schedule import faded_weight, noise_floor, rate_factor
-from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.embedding.schedule import rate_factor
 from pyg_ggae.loader.loader import GeodesicLoader
 from pyg_ggae.loss.module import GeometryPreservingLoss
 
@@ -22,10 +20,7 @@ _ROWS_AT_ONCE = 8192
 
 
 class Training:
-    """Local stress, with a global term that first unfolds the map and then fades.
-
-    It does not fade if ``table.coordinates`` are ``exact``.
-    """
+    """Adam on batches of a ``GeodesicLoader``, with one cycle of the learning rate."""
 
     STEPS, SEGMENT = 2000, 250
 
@@ -33,13 +28,13 @@ class Training:
         self,
         encoder: nn.Module,
         data: Data,
-        table: Geodesics,
+        geometry: GeometryPreservingLoss,
         num_neighbors: Sequence[int] | None,
-        exact: bool,
     ) -> None:
-        self.encoder, self.data, self.exact = encoder, data, exact
+        self.encoder, self.data, self.geometry = encoder, data, geometry
         self.is_gnn = takes_edges(encoder)
-        self.geometry = GeometryPreservingLoss(table, estimator="stress")
+        table = geometry.geodesics
+        assert table is not None
         self.whole_graph = self.is_gnn and num_neighbors is None
         anchors = table.distance[:, 0].isfinite().nonzero().flatten()
         self.batch_size = min(_ANCHORS, len(anchors))
@@ -66,15 +61,12 @@ class Training:
             )
             if self.whole_graph:
                 z = z[batch.n_id]
-            if (step - start) % 10 == 0:
-                local = float(self.geometry.per_node(z.detach(), batch).mean())
-                if math.isnan(local):
-                    raise RuntimeError(f"The encoder's output is NaN or infinite at step {step}.")
-            faded = faded_weight(0 if self.exact else step / total)
-            self.geometry.global_weight = max(faded, noise_floor(local))
+            loss = self.geometry(z, batch)
+            if (step - start) % 10 == 0 and loss.isnan():
+                raise RuntimeError(f"The encoder's output is NaN or infinite at step {step}.")
             self.optimizer.param_groups[0]["lr"] = _PEAK_RATE * rate_factor((step + 0.5) / total)
             self.optimizer.zero_grad()
-            self.geometry(z, batch).backward()
+            loss.backward()
             self.optimizer.step()
             yield
 

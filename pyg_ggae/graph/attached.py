@@ -26,7 +26,7 @@ def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
         "geodesic_distance": np.pad(distance, padding, constant_values=np.inf),
         "geodesic_spacing": width,
         "geodesic_coordinates": refined_coordinates(graph, (index, distance, width)),
-        "geodesic_root": graph.node[graph.bounds[graph.component]][graph.place] - own,
+        "geodesic_root": graph.roots - own,
         "geodesic_rank": np.stack([own, own[::-1]], axis=1),
         # Its length tells a batch how many components it has, with no look at the device.
         "geodesic_component_size": sizes[sizes > 1],

@@ -51,6 +51,16 @@ class Graph:
         return np.diff(self.bounds)
 
     @property
+    def num_joined(self) -> int:
+        """The number of nodes that have an edge, which held-out ones do not."""
+        return int(np.count_nonzero(np.diff(self.ptr)))
+
+    @property
+    def roots(self) -> np.ndarray:
+        """By the user's ids, the least id in each node's component."""
+        return self.node[self.bounds[self.component]][self.place]
+
+    @property
     def component(self) -> np.ndarray:
         """The number of the component at each place."""
         return np.repeat(np.arange(len(self.bounds) - 1, dtype=np.int32), self.sizes)

@@ -22,7 +22,7 @@ class Landmarks:
     """
 
     def __init__(self, graph: Graph, team: Team = ALONE, count: int | None = None) -> None:
-        count = count or int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
+        count = count or usual_count(graph.num_nodes)
         self._node, self._team, bounds, sizes = graph.node, team, graph.bounds, graph.sizes
         counts = np.minimum(sizes, count) * (sizes > 1)
         self.ptr = np.concatenate([[0], counts.cumsum()])
@@ -54,6 +54,17 @@ class Landmarks:
         self._team.merge(out)
         return out
 
+    def place(self, component: int, distance: np.ndarray, width: int) -> np.ndarray:
+        """Coordinates in a component's frame, from ``[landmarks, nodes]`` distances to new nodes."""
+        chosen = self.chosen[None, self.ptr[component] : self.ptr[component + 1]]
+        scaling = Scaling(_squared(self.distance[: chosen.size], chosen)[0], width)
+        placed = scaling.place(np.square(distance[: chosen.size].T))
+        return np.pad(placed, [(0, 0), (0, width - placed.shape[1])])
+
+
+def usual_count(num_nodes: int) -> int:
+    return int(np.clip(2**23 // max(num_nodes, 1), 64, 256))
+
 
 def draw_landmarks(size: int, count: int) -> np.ndarray:
     """One offset from each of ``count`` equal stretches of the breadth-first order."""
@@ -80,6 +91,9 @@ class Scaling:
         values, vectors = np.linalg.eigh(gram)
         self.spectrum = values[..., ::-1]
         values, vectors = self.spectrum[..., None, :width], vectors[..., : -width - 1 : -1]
+        # An eigenvector's sign is up to the machine, and a frame must not be.
+        tilt = np.sqrt(np.arange(1, vectors.shape[-2] + 1)) @ vectors
+        vectors = vectors * np.where(tilt < 0, -1, 1)[..., None, :]
         # Axes at the level of float32's rounding would only magnify it.
         real = values > 1e-6 * values[..., :1]
         self._projection = -0.5 * real * vectors / np.sqrt(np.where(real, values, 1))

@@ -7,45 +7,42 @@ from pyg_ggae.graph.landmarks import WIDTH, Landmarks
 from pyg_ggae.graph.stress import LOOK_EVERY, SparseStress, nudge
 from pyg_ggae.graph.team import ALONE, Team
 
-_STEPS, _MOST_MOVES = 30, 2**22  # steps × nodes, which takes a few seconds
+_STEPS, _MOST_MOVES = 30, 2**22  # steps × nodes, which keeps the refinement to some seconds
 _NEAR = 32  # columns of the table that the steps read
-_SMALL_WORLD = 0.5
-_COUNT = None
+_SMALL_WORLD = 0.2  # as for SparseStress; less would order far pairs better and near ones worse
 
 
 def refined_coordinates(
-    graph: Graph,
-    table: tuple[np.ndarray, np.ndarray, np.ndarray],
-    width: int = WIDTH,
-    team: Team = ALONE,
+    graph: Graph, table: tuple[np.ndarray, np.ndarray, np.ndarray], team: Team = ALONE
 ) -> np.ndarray:
-    """Float32 ``[N, width]`` coordinates by node, best axes first, in a frame per component.
+    """Float32 ``[N, 32]`` coordinates by node, widest axes first, in a frame per component.
 
-    ``table`` is as for ``SparseStress``. A component with no more nodes than the width can hold
-    keeps its classical scaling.
+    ``table`` is as for ``SparseStress``. A component that is too small to fill all the axes keeps
+    its classical scaling.
     """
-    landmarks = Landmarks(graph, team, _COUNT)
-    out = landmarks.coordinates(width)
-    steps = min(_STEPS, _MOST_MOVES // max(graph.num_nodes, 1))
-    large = np.flatnonzero(graph.sizes > width + 1)
-    if not steps or not len(large):
-        return out
+    size = max(graph.num_joined, 1)
+    # More landmarks give a truer target, but their eigenvectors must not dominate a small graph.
+    count = int(np.clip(min(2**24 // size, max(256, size // 4)), 64, 1024))
+    landmarks, steps = Landmarks(graph, team, count), min(_STEPS, _MOST_MOVES // size)
+    isomap, is_large = landmarks.coordinates(), graph.sizes > WIDTH + 1
+    if not steps or not is_large.any():
+        return isomap
 
     index, distance, spacing = table
-    start = out + nudge(spacing, width, 0) * (out != 0)  # unused axes stay unused
+    start, nodes = isomap.copy(), graph.node[is_large[graph.component]]
+    start[nodes] += nudge(spacing[nodes], WIDTH, seed=0) * (start[nodes] != 0)  # in used axes only
     near = index[:, :_NEAR], distance[:, :_NEAR], spacing
     stress = SparseStress(graph, near, landmarks, start, _SMALL_WORLD, seed=0)
     for step in range(steps):
         if step % LOOK_EVERY == 0:
             stress.look()
         stress.settle(step, steps)
-    for first, last in zip(graph.bounds[large], graph.bounds[large + 1], strict=True):
-        stress.z[first:last] = principal_axes(stress.z[first:last])
-    refined = np.where(
-        (graph.sizes > width + 1)[graph.component, None], stress.unit * stress.z, out[graph.node]
-    )
+    refined = isomap[graph.node]
+    for first, last in zip(graph.bounds[:-1][is_large], graph.bounds[1:][is_large], strict=True):
+        refined[first:last] = stress.unit * principal_axes(stress.z[first:last])
+
     # Every member of the team has found the same, and writes its share of the one copy.
-    out, share = team.zeros(out.shape, np.float32), team.share(graph.num_nodes)
+    out, share = team.zeros(refined.shape, np.float32), team.share(graph.num_nodes)
     out[graph.node[share]] = refined[share]
     team.merge(out)
     return out

@@ -7,7 +7,6 @@ import numpy as np
 from pyg_ggae.graph.geodesics import Geodesics
 
 _FAR = 2
-_W = 1
 
 
 class Companions:
@@ -25,8 +24,8 @@ class Companions:
         self.share = share
         self.component = geodesics.component.numpy(force=True)
         self.size = geodesics.component_size.numpy(force=True)
-        scattered = self.size.max() < 0.9 * self.size[self.size > self.index.shape[1] + 1].sum()
-        self.num_far = min(_FAR, count) if scattered else 0
+        scattered = self.size.max() < 0.9 * self.size[self.size > count + 1].sum()
+        self.num_far = min(_FAR, (count + 1) // 2) if scattered else 0
         self.num_near = max(1, count - self.num_far)
         if self.num_far:
             self.members = np.argsort(self.component, kind="stable")
@@ -37,7 +36,7 @@ class Companions:
             anchors = random.choice(anchors, math.ceil(self.share * len(anchors)), replace=False)
         # The least of δ²/h − Gumbel noise are a draw in proportion to exp(−δ²/h).
         ratio = self.distance[anchors] / self.spacing[anchors, None].astype(np.float64)
-        order = (_W * ratio**2 - random.gumbel(size=ratio.shape)).argsort(1)
+        order = (ratio**2 - random.gumbel(size=ratio.shape)).argsort(1)
         chosen = self.index[anchors[:, None], order[:, : self.num_near]]
         if self.num_far:
             part = self.component[anchors, None]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -37,8 +38,11 @@ class GeodesicLoader(NodeLoader):
         shuffle: Whether anchors come in random order.
         input_nodes: The nodes to draw anchors from, as a mask or ids; by default all. Companions
             may be any nodes of the table.
-        num_companions: How many companions an anchor brings.
-        companion_share: The share of a batch's anchors that bring companions. Lower it to keep a
+        num_companions: How many near nodes an anchor brings, drawn by their weight in the kernel.
+            One suits the default loss; give the other estimators 16. In a graph of several large
+            components, one or two come from afar instead, though never the only near one.
+        companion_share: The share of a batch's anchors that bring companions: by default all, or
+            half if hops are sampled, since each companion then brings its own. Lower it to keep a
             GNN's batches close to their size without the loss; 0 gives plain neighbour batches.
         check_graph: ``False`` allows a table made from other edges on the same nodes.
         **kwargs: As for ``NodeLoader`` and ``DataLoader``: ``num_workers``, ``drop_last``...
@@ -54,7 +58,7 @@ class GeodesicLoader(NodeLoader):
         shuffle: bool = True,
         input_nodes: Any = None,
         num_companions: int = 1,
-        companion_share: float = 1.0,
+        companion_share: float | None = None,
         check_graph: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -63,6 +67,8 @@ class GeodesicLoader(NodeLoader):
                 f"Expected a Data or HeteroData and a Geodesics, not {type(data).__name__} and "
                 f"{type(geodesics).__name__}. Call GeodesicLoader(data, geometry.geodesics, ...)."
             )
+        if companion_share is None:
+            companion_share = 0.5 if np.size(num_neighbors) else 1.0
         if not 0 <= companion_share <= 1:
             raise ValueError(f"companion_share must lie in [0, 1], not {companion_share!r}.")
         node_type = geodesics.node_type if isinstance(data, HeteroData) else None

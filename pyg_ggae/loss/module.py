@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pyg_ggae import _checks
 from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.read import EdgeLength, has_foreign_ids
+from pyg_ggae.graph.read import EdgeLength
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.loss.numerics import full_precision
@@ -18,6 +18,7 @@ from pyg_ggae.loss.sources import AttachedSource, Source, TableSource
 from pyg_ggae.loss.step import Step
 from pyg_ggae.loss.terms.alignment import misalignment
 from pyg_ggae.loss.terms.batch_kernel import batch_kernel
+from pyg_ggae.loss.terms.correlation import decorrelation
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.loss.terms.normalized import normalized
 from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
@@ -47,7 +48,7 @@ class GeometryPreservingLoss(torch.nn.Module):
             from batches of graphs that went through ``transforms.AddGeodesics``.
         edge_length: As for ``Geodesics``.
         preserve: ``"distances"``, or ``"neighbors"`` to keep who is adjacent at their expense, as
-            t-SNE does. That form has no local term, and sees the scale of ``z``.
+            t-SNE does. That form has no local term.
         estimator: The local term. ``"stress"`` compares near distances, and ``"normalized"`` is
             the paper's distortion made independent of units: both lie in [0, 1] and ignore the
             scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"`` (Eq. 18)
@@ -119,10 +120,7 @@ class GeometryPreservingLoss(torch.nn.Module):
             return
         # The target's searches run now, and not in the first step.
         used = table.coordinates if given is None and self.global_weight != 0 else given
-        foreign_ids = has_foreign_ids(graph, table.node_type)
-        self._source = TableSource(
-            table, given, length_unit(table, used), table_on_host, foreign_ids
-        )
+        self._source = TableSource(graph, table, given, length_unit(table, used), table_on_host)
         if estimator == "laplacian_slicing" and self.bandwidth:
             self._slicing = LaplacianSlicing(table, self.bandwidth, centered)
 
@@ -134,7 +132,7 @@ class GeometryPreservingLoss(torch.nn.Module):
     @property
     def scale_free(self) -> bool:
         """Whether the loss ignores the scale of ``z``."""
-        return self.estimator not in _PAPERS and self.preserve == "distances"
+        return self.estimator not in _PAPERS
 
     def forward(self, z: Tensor, batch: Any = None) -> Tensor:
         """The loss of ``z``, a scalar in float32 or float64.
@@ -153,11 +151,10 @@ class GeometryPreservingLoss(torch.nn.Module):
         reach = math.sqrt(REACH * self.bandwidth) if self.bandwidth else math.inf
         guard.count_pairs(block.present, block.distance, reach, block.sampled, self._tally)
         with full_precision(z):
-            total, scale = z.new_zeros(()), None
-            if self.preserve == "distances":
-                per_node, scale = self._local(step)
-                total = per_node.mean()
-            rank_weight, global_weight = balanced(total, self.rank_weight, self.global_weight)
+            per_node, scale = self._local(step)
+            local = per_node.mean()
+            rank_weight, global_weight = balanced(local, self.rank_weight, self.global_weight)
+            total = local if self.preserve == "distances" else z.new_zeros(())
             if self.rank_weight != 0:
                 total = total + rank_weight * self._rank(step)
             if self.global_weight != 0:
@@ -196,7 +193,7 @@ class GeometryPreservingLoss(torch.nn.Module):
         """The s for which s·‖z_i − z_j‖ best matches the distances of near pairs."""
         step = self._read(z.detach(), batch)
         with full_precision(z):
-            scale = float(stress(Step(step.z, step.block, None))[1])
+            scale = float(stress(Step(step.z, step.block, None, False))[1])
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
@@ -228,7 +225,7 @@ class GeometryPreservingLoss(torch.nn.Module):
             got = f"{z.dtype} of shape {list(z.shape)}" if isinstance(z, Tensor) else type(z)
             raise ValueError(f"z must be a floating-point tensor of shape [nodes, n], not {got}.")
         z = z.to(torch.promote_types(z.dtype, torch.float32))
-        return Step(*self._source.read(z, batch, self._tally), self.bandwidth)
+        return Step(*self._source.read(z, batch, self._tally), self.bandwidth, self.training)
 
     def _local(self, step: Step) -> tuple[Tensor, Tensor | None]:
         """The per-node terms, and the scale of ``z`` if they ignore it."""
@@ -243,8 +240,9 @@ class GeometryPreservingLoss(torch.nn.Module):
 
     def _rank(self, step: Step) -> Tensor:
         form = distance_rank if self.preserve == "distances" else neighbor_rank
-        return form(step, self._source.is_collection, self.training)
+        return form(step, step.groups(step.block.component if self._source.is_collection else None))
 
     def _global(self, step: Step, batch: Any) -> Tensor:
         target = self._source.target(step.z, step.block, batch)
-        return step.block.present.any() * misalignment(step.z, target)
+        form = misalignment if self.preserve == "distances" else decorrelation
+        return step.block.present.any() * form(step, target)

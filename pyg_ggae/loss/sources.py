@@ -4,11 +4,12 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from pyg_ggae.graph.attached import components, is_attached, is_displaced
 from pyg_ggae.graph.geodesics import Geodesics, out_of_range
 from pyg_ggae.graph.landmarks import WIDTH
+from pyg_ggae.graph.read import has_foreign_ids
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.block import Block, pick, table_block
 from pyg_ggae.loss.rows import readable_rows, require_rows
@@ -40,19 +41,19 @@ class TableSource:
 
     def __init__(
         self,
+        graph: Any,
         geodesics: Geodesics,
         given_target: Tensor | None,
         unit: float,
         on_host: bool | None,
-        foreign_ids: bool,
     ) -> None:
-        self.unit, self._foreign_ids = unit, foreign_ids
+        self.unit, self._foreign_ids = unit, has_foreign_ids(graph, geodesics.node_type)
         self._geodesics, self._on_host, self._device = geodesics, on_host, geodesics.device
         self._table = geodesics.to("cpu") if on_host else geodesics
         self._given_target = given_target
         sizes = geodesics.component_size[geodesics.component_size > 1]
         self._num_components = len(sizes)
-        self.is_collection = bool(2 * sizes.max() <= sizes.sum())
+        self.is_collection = isinstance(graph, Batch) or bool(2 * sizes.max() <= sizes.sum())
 
     def rows(self, z: Tensor, batch: Any) -> slice | Tensor:
         if batch is None:
@@ -81,8 +82,8 @@ class TableSource:
             coordinates = self._given_target = self._given_target.to(self._table.device)
             if frame is not None:  # one frame for all, but for lone nodes, which may be held out
                 lone = pick(self._table.component_size, None, z.device)[frame] == 1
-                frame, count = torch.where(lone, frame, -1), 1
-        return Target(pick(coordinates[:, : z.size(1)], block.n_id, z.device).to(z), frame, count)
+                frame, count = torch.where(lone, frame + 1, 0), 1
+        return Target(pick(coordinates, block.n_id, z.device).to(z), frame, count)
 
     def is_one_region(self, block: Block, batch: Any) -> Tensor | bool:
         if block.n_id is None or block.sampled:
@@ -143,7 +144,7 @@ class AttachedSource:
         return z, Block(offset + own[:, None], offset != 0, distance, spacing, component)
 
     def target(self, z: Tensor, block: Block, batch: Any) -> Target:
-        coordinates = batch.geodesic_coordinates[:, : z.size(1)].to(z)
+        coordinates = batch.geodesic_coordinates.to(z)
         return Target(coordinates, block.component, batch.geodesic_component_size.size(0))
 
     def is_one_region(self, block: Block, batch: Any) -> bool:

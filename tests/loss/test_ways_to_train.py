@@ -14,7 +14,8 @@ from torch_geometric.data import Batch
 
 from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, embed
 from pyg_ggae.graph.induced import induced_rows
-from pyg_ggae.loss import block, chunked, differences
+from pyg_ggae.loss import block
+from pyg_ggae.loss.ops import chunked, differences
 from pyg_ggae.transforms import AddGeodesics
 
 CALLS = ["full", "ids", "loader", "graphs"]

@@ -1,11 +1,12 @@
-"""Chooses the rank term's negatives: rows of a row's group that are neither it nor its positives.
+"""Samples, for each row, other rows of its group: the nearest in z, or random ones.
 
-The rows are put in an order and cut into equal buckets, and each row looks in its own bucket only.
-That takes linear time and has fixed shapes. For hard negatives, the order keeps rows together that
-are close in z, as in Reformer's attention (Kitaev et al., 2020).
+Throughout, ``skipped`` is ``[b, k]`` and lists the rows that a row must not get. It and the
+``[b, count]`` results hold positions in the batch, and are padded with the row's own. ``group`` and
+``draw`` are ``[b]``, as ``Step`` gives them.
 
-Throughout, ``positives`` is ``[b, k]`` and a result ``[b, count]``. Both hold positions in the
-batch, and are padded with the row's own. ``group`` and ``draw`` are ``[b]``, from ``terms.rank``.
+For the nearest, the rows are sorted by their cell of z and cut into equal buckets, and each looks in
+its own bucket only, as in Reformer's attention (Kitaev et al., 2020). That takes linear time, has
+fixed shapes, and unlike a random sample stays hard as the batch grows.
 """
 
 import numpy as np
@@ -17,35 +18,49 @@ from pyg_ggae._operators import operator
 from pyg_ggae.loss.ops.chunked import CHUNK
 
 NEAREST, BUCKET = 8, 256  # negatives a row, and the most rows among which they are the nearest
-RANDOM = 64  # the most rows in a bucket, where all of them are negatives
 _CENTERS = 32  # in each of two sets; a row's nearest in both name one of 32² cells of z
 
 
-def nearest_in_torch(z: Tensor, positives: Tensor, group: Tensor, draw: Tensor) -> Tensor:
-    members, slot = _buckets(_order_by_cell(z, group, draw), BUCKET)
+def nearest_in_torch(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) -> Tensor:
+    members, slot = _buckets(_order_by_cell(z, group, draw))
     found = []
     step = max(1, CHUNK // (4 * BUCKET**2))
     for start in range(0, len(members), step):
         some = members[start : start + step]
         points = z[some] - z[some[:, :1]]  # products of far-away points would cancel
         excess = torch.baddbmm(points.square().sum(2)[:, None], points, points.mT, alpha=-2)
-        excess.masked_fill_(_barred(some, start, slot, positives, group), torch.inf)
+        excess.masked_fill_(_barred(some, start, slot, skipped, group), torch.inf)
         least, at = excess.topk(min(NEAREST, some.size(1)), largest=False)
         chosen = some[:, None].expand_as(excess).gather(2, at)
         found.append(torch.where(least.isfinite(), chosen, some[:, :, None]))
-    return _by_row(torch.cat(found), slot, NEAREST)
+    nearest, own = torch.cat(found).flatten(0, 1)[slot], torch.arange(len(z), device=z.device)
+    return torch.cat([nearest, own[:, None].expand(-1, NEAREST - nearest.size(1))], 1).int()
 
 
-def random_in_torch(positives: Tensor, group: Tensor, draw: Tensor) -> Tensor:
-    members, slot = _buckets(_order(group, draw), RANDOM)
-    barred = _barred(members, 0, slot, positives, group)
-    return _by_row(torch.where(barred, members[:, :, None], members[:, None]), slot, RANDOM)
+def random_others(skipped: Tensor, group: Tensor, draw: Tensor, count: int) -> Tensor:
+    """The ``count`` rows that follow each in a shuffled circle of its group."""
+    order = _order(group, draw)
+    own = torch.arange(order.size(0), device=order.device)
+    slot, label = torch.empty_like(order).scatter(0, order, own), _labels(group)
+    first, last = (torch.searchsorted(label[order], label, right=right) for right in (False, True))
+    first, size, slot_of = first[:, None], (last - first)[:, None], slot[:, None]
+    ahead = torch.arange(count + 1, device=order.device)
+    barred = (ahead >= size) | (group[:, None] < 0)
+    distance = (slot[skipped] - slot_of) % size
+    barred = barred.scatter(1, distance.masked_fill(distance > count, 0), True)
+    return torch.where(barred, own[:, None], order[first + (slot_of - first + ahead) % size])[
+        :, 1:
+    ].int()
+
+
+def _labels(group: Tensor) -> Tensor:
+    """``group``, but such that the rows of no group sort last."""
+    return group.masked_fill(group < 0, 2**31 - 1)
 
 
 def _order(group: Tensor, draw: Tensor, cell: Tensor | int = 0) -> Tensor:
-    """The rows by group, cell and draw. Those of no group come last."""
-    label = group.masked_fill(group < 0, 2**31 - 1)
-    return ((label << 32) | (cell << 22) | (draw >> 9)).argsort(stable=True)
+    """The rows by group, cell and draw."""
+    return ((_labels(group) << 32) | (cell << 22) | (draw >> 9)).argsort(stable=True)
 
 
 def _order_by_cell(z: Tensor, group: Tensor, draw: Tensor) -> Tensor:
@@ -59,35 +74,30 @@ def _order_by_cell(z: Tensor, group: Tensor, draw: Tensor) -> Tensor:
     return _order(group, draw, first * _CENTERS + second)
 
 
-def _buckets(order: Tensor, most: int) -> tuple[Tensor, Tensor]:
+def _buckets(order: Tensor) -> tuple[Tensor, Tensor]:
     """``[buckets, width]`` rows, and each row's slot in that. The last row fills the spare slots."""
     size = len(order)
-    count = -(-size // most)
+    count = -(-size // BUCKET)
     slots = torch.arange(count * -(-size // count), device=order.device)
     members = order[slots.clamp(max=size - 1)].view(count, -1)
     return members, torch.empty_like(order).scatter_(0, order, slots[:size])
 
 
-def _barred(members: Tensor, start: int, slot: Tensor, positives: Tensor, group: Tensor) -> Tensor:
+def _barred(members: Tensor, start: int, slot: Tensor, skipped: Tensor, group: Tensor) -> Tensor:
     """``[buckets, width, width]``: which pairs are no negatives, in the buckets from ``start``."""
     count, width = members.shape
     own = torch.arange(width, device=members.device)
     offset = torch.arange(start, start + count, device=members.device)[:, None] * width
     label = group[members].masked_fill(slot[members] != offset + own, -1)
     barred = (label[:, :, None] != label[:, None]) | (label[:, None] < 0) | (own[:, None] == own)
-    column = slot[positives[members]] - offset[:, :, None]
+    column = slot[skipped[members]] - offset[:, :, None]
     return barred.scatter_(2, column.where((column >= 0) & (column < width), own[:, None]), True)
 
 
-def _by_row(found: Tensor, slot: Tensor, count: int) -> Tensor:
-    own = torch.arange(len(slot), device=slot.device)[:, None]
-    return torch.cat([found.flatten(0, 1)[slot], own.expand(-1, count - found.size(2))], 1).int()
-
-
-def _nearest_on_cpu(z: Tensor, positives: Tensor, group: Tensor, draw: Tensor) -> Tensor:
-    members, slot = _buckets(_order_by_cell(z, group, draw), BUCKET)
-    out = positives.new_empty(len(z), NEAREST)
-    arrays = [part.contiguous().numpy() for part in (z, positives, group, members, slot, out)]
+def _nearest_on_cpu(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) -> Tensor:
+    members, slot = _buckets(_order_by_cell(z, group, draw))
+    out = skipped.new_empty(len(z), NEAREST)
+    arrays = [part.contiguous().numpy() for part in (z, skipped, group, members, slot, out)]
     in_threads(lambda start, stop: _search_buckets(*arrays, start, stop), len(members), 32)
     return out
 
@@ -95,7 +105,7 @@ def _nearest_on_cpu(z: Tensor, positives: Tensor, group: Tensor, draw: Tensor) -
 @vector_kernel
 def _search_buckets(
     z: np.ndarray,
-    positives: np.ndarray,
+    skipped: np.ndarray,
     group: np.ndarray,
     members: np.ndarray,
     slot: np.ndarray,
@@ -132,7 +142,7 @@ def _search_buckets(
                 p = z[i, c]
                 for b in range(BUCKET):
                     squared[b] += (points[c, b] - p) * (points[c, b] - p)
-            for j in positives[i]:
+            for j in skipped[i]:
                 b = slot[j] - bucket * width
                 squared[b if 0 <= b < width else a] = never
             squared[a] = never
@@ -158,11 +168,6 @@ def _search_buckets(
                     least[at], out[i, at] = value, rows[b]
 
 
-nearest_negatives = operator(
-    nearest_in_torch,
-    lambda z, positives, *_: positives.new_empty(z.size(0), NEAREST),
-    _nearest_on_cpu,
-)
-random_negatives = operator(
-    random_in_torch, lambda positives, *_: positives.new_empty(positives.size(0), RANDOM)
+nearest_others = operator(
+    nearest_in_torch, lambda z, skipped, *_: skipped.new_empty(z.size(0), NEAREST), _nearest_on_cpu
 )

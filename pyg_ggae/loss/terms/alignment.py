@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.loss.numerics import divide, extent
+from pyg_ggae.loss.step import Step
 
 
 def _newton_schulz_gains(least: float) -> list[float]:
@@ -23,18 +24,19 @@ _GAINS = _newton_schulz_gains(1e-6)
 class Target(NamedTuple):
     """The coordinates that a block's rows are compared with."""
 
-    coordinates: Tensor  # [b, m], with m at most the width of z
+    coordinates: Tensor  # [b, m], the widest axes first
     component: Tensor | None  # [b] labels of the rows that move as one; None if all do
     num_components: int  # a bound on the number of labels that occur twice
 
 
-def misalignment(z: Tensor, goal: Target) -> Tensor:
+def misalignment(step: Step, goal: Target) -> Tensor:
     """1 − (Σ_c ‖Y_cᵀZ_c‖_nuclear)² / (‖Y‖²·‖Z‖²), with each component centred, in [0, 1].
 
     That is what remains after the best rotation, reflection and shift of each component, and one
     scale for all.
     """
-    target, component, most = goal
+    z, component, most = step.z, goal.component, goal.num_components
+    target = goal.coordinates[:, : z.size(1)]
     if component is None:
         z, target = _center(z), _center(target)
         cross = (target.mT @ z)[None]

@@ -1,0 +1,1 @@
+"""What the default loss does for real encoders on real graphs."""

@@ -1,0 +1,67 @@
+"""MLPs that map images to the plane, scored on images that they never saw."""
+
+from functools import cache
+
+import torch
+from torch_geometric.data import Data
+
+from benchmarks.common import data_folder, forever, mlp, one_cycle
+from benchmarks.paper import networks
+from benchmarks.paper.budgets import BUDGETS
+from benchmarks.paper.tasks import Case, load
+from benchmarks.runner import spread
+from pyg_ggae import GGAE, GeodesicLoader, Geodesics, GeometryPreservingLoss, baselines, metrics
+from pyg_ggae.datasets.mnist import FromMNIST
+from pyg_ggae.transforms import KNNGraph
+
+JOBS = [("MNIST", "neighbors"), ("MNIST", "distances"), ("RotatingMNIST", "distances")]
+
+
+def study(runner, name, preserve, effort):
+    method = _digits if name == "MNIST" else _rotations
+    keys = [effort.key("images", name, preserve, seed) for seed in range(effort.runs)]
+    return [runner.once(key, lambda key=key: method(preserve, key[-1], effort)) for key in keys]
+
+
+@cache
+def _mnist(smoke):
+    """The 10-NN graphs of 40,000 training digits and of the test digits."""
+    x, y = FromMNIST(str(data_folder() / "MNIST"))._digits(*range(10))
+    parts = (slice(300), slice(-300, None)) if smoke else (slice(40_000), slice(-10_000, None))
+    train, test = (KNNGraph(10)(Data(x=x[part].flatten(1), y=y[part])) for part in parts)
+    return train, Geodesics(train), test
+
+
+def _digits(preserve, seed, effort):
+    """``knn`` is the accuracy of a vote of the ten nearest training digits in the map."""
+    train, table, test = _mnist(effort.smoke)
+    torch.manual_seed(seed)
+    geometry, mean = GeometryPreservingLoss(table, preserve=preserve), train.x.mean(0)
+    encoder = mlp(784, 256, 128, 128, 2)
+    batches = forever(GeodesicLoader(train, table, batch_size=256, drop_last=True))
+
+    def loss():
+        batch = next(batches)
+        return geometry(encoder(batch.x - mean), batch)
+
+    one_cycle(loss, encoder.parameters(), effort.steps(4000), 3e-3)
+    known, z = (encoder(data.x - mean).detach() for data in (train, test))
+    votes = [train.y[torch.cdist(some, known).topk(10, largest=False)[1]] for some in z.split(1000)]
+    accuracy = float((torch.cat(votes).mode(1)[0] == test.y).float().mean())
+    return {"knn": accuracy, "spearman": metrics.evaluate(z, test, ks=[10])["spearman"]}
+
+
+def _rotations(preserve, seed, effort):
+    """``GGAE`` with all its defaults. ``knn`` is the paper's score."""
+    task = load(Case("rotating_mnist"), BUDGETS["smoke" if effort.smoke else "long"])
+    torch.manual_seed(seed)
+    model = GGAE(*networks.small(task.data.x[:20_000], 2, 2), GeometryPreservingLoss(task.data))
+    options = {"batch_size": task.batch_size, "lr": 5e-3, "groups": task.data.sequence}
+    baselines.fit(model, task.data, steps=effort.steps(4000), progress=False, **options)
+    return task.geometry_scores(model.encode(task.test[0].x).detach(), task.test)
+
+
+def report(runner, results):
+    columns = "knn", "spearman"
+    rows = [[*job, *(spread(runs, key, ".4f") for key in columns)] for job, runs in results.items()]
+    runner.write("images", "Unseen images in the plane.", ["data", "preserve", *columns], rows)

@@ -1,0 +1,90 @@
+"""Landmark Isomap as inputs for an encoder, in a frame that held-out nodes join but do not move."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components, dijkstra
+
+from pyg_ggae.graph.clean import Graph, clean
+from pyg_ggae.graph.landmarks import Landmarks, usual_count
+from pyg_ggae.graph.read import Edges
+
+_LANDMARKS_AN_AXIS = 4  # with fewer, the last axes magnify the landmarks' errors
+_APART = 2.0  # from the largest component's centre to the others', in its radii
+
+
+def positions(edges: Edges, width: int, node_mask: Any, edge_mask: Any) -> tuple[np.ndarray, float]:
+    """Float32 ``[N, width]`` positions in units of length, and the size of a typical entry.
+
+    The kept nodes' positions, and that size, depend on the kept nodes and edges alone.
+    """
+    kept = clean(edges, node_mask, edge_mask)
+    landmarks = _landmarks(kept, width)
+    out = landmarks.coordinates(width)
+    component = kept.component[kept.place]
+    largest = out[component == kept.sizes.argmax()].astype(np.float64)
+    size = float(np.sqrt(np.mean(largest**2))) or 1.0
+    root = kept.roots
+
+    if node_mask is not None:
+        new = np.flatnonzero(~np.asarray(node_mask))
+        host, distance = _reach(new, clean(edges, None, edge_mask), kept, landmarks)
+        for label in np.unique(host[host >= 0]):
+            nodes = new[host == label]
+            out[nodes] = landmarks.place(label, distance[:, host == label], width)
+            root[nodes] = kept.node[kept.bounds[label]]
+        if len(alone := new[host < 0]):
+            rest = clean(edges, np.isin(np.arange(len(out)), alone), edge_mask)
+            out[alone] = _landmarks(rest, width).coordinates(width)[alone]
+            root[alone] = rest.roots[alone]
+
+    # Each component has a frame of its own, so each gets a centre of its own. That goes by the id of
+    # its first node, which later nodes do not change.
+    away = root != kept.node[kept.bounds[kept.sizes.argmax()]]
+    if away.any():
+        random = np.random.default_rng(0)
+        direction = random.standard_normal((root.max() + 1, width), np.float32)[root[away]]
+        direction /= np.sqrt(np.mean(direction**2, axis=1, keepdims=True))
+        out[away] += _APART * size * direction
+    return out, size
+
+
+def _landmarks(graph: Graph, width: int) -> Landmarks:
+    return Landmarks(graph, count=max(usual_count(graph.num_joined), _LANDMARKS_AN_AXIS * width))
+
+
+def _reach(
+    new: np.ndarray, whole: Graph, kept: Graph, landmarks: Landmarks
+) -> tuple[np.ndarray, np.ndarray]:
+    """The component of ``kept`` that each new node joins, or −1, and its distances to the landmarks.
+
+    A connected group of new nodes joins the largest component that it touches. Its paths run to a
+    node of that, and from there as they did before, so that it sees the distances of the old frame.
+    """
+    index, length = whole.edges()
+    index, length = np.hstack([index, index[::-1]]), np.tile(length, 2).astype(np.float64)
+    number = np.full(whole.num_nodes, -1)
+    number[new] = np.arange(len(new))
+    source, target = number[index]
+    inner = (source >= 0) & (target >= 0)
+    count, total = len(landmarks.distance), len(new) + len(landmarks.distance)
+    among = csr_array((np.ones(inner.sum()), (source[inner], target[inner])), (len(new),) * 2)
+    num_groups, group = connected_components(among, directed=False)
+
+    place = kept.place[index[0]]
+    touched = kept.component[place]
+    entry = (source < 0) & (target >= 0) & (kept.sizes[touched] > 1)
+    by_size = np.argsort(kept.sizes, kind="stable")
+    best = np.full(num_groups, -1)
+    np.maximum.at(best, group[target[entry]], by_size.argsort()[touched[entry]])
+    host = np.where(best >= 0, by_size[best], -1)[group]
+    entry[entry] = touched[entry] == host[target[entry]]
+
+    # One extra node for each row of landmarks, with an edge to every new node at the border.
+    first = np.full((len(new), count), np.inf)
+    np.minimum.at(first, target[entry], landmarks.distance.T[place[entry]] + length[entry, None])
+    border, row = np.nonzero(np.isfinite(first))
+    ends = np.hstack([source[inner], len(new) + row]), np.hstack([target[inner], border])
+    matrix = csr_array((np.hstack([length[inner], first[border, row]]), ends), (total, total))
+    return host, dijkstra(matrix, indices=np.arange(len(new), total))[:, : len(new)]

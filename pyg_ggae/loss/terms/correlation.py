@@ -1,0 +1,31 @@
+"""The global term of ``preserve="neighbors"``: far distances should rise with the target's. Ours.
+
+Unlike Procrustes, it reads all of the target's axes however few ``z`` has, and does not mind which
+way round two clusters lie. So it costs fewer neighbours for the same order of far distances.
+"""
+
+import torch
+from torch import Tensor
+
+from pyg_ggae.graph.induced import is_pair
+from pyg_ggae.loss.numerics import divide, extent
+from pyg_ggae.loss.ops.differences import pair_distances
+from pyg_ggae.loss.ops.negatives import random_others
+from pyg_ggae.loss.step import Step
+from pyg_ggae.loss.terms.alignment import Target
+
+_PAIRS = 8  # a row
+
+
+def decorrelation(step: Step, target: Target) -> Tensor:
+    """1 − Pearson's correlation of the two distances, over random pairs within components."""
+    others = random_others(
+        step.block.index[:, :0], step.groups(target.component), step.draw, _PAIRS
+    )
+    valid, coordinates = is_pair(others), target.coordinates
+    distances = [pair_distances(rows / extent(rows), others) for rows in (step.z, coordinates)]
+    latent, wanted = (valid * (d - divide(d.sum(), valid.sum().to(d))) for d in distances)
+    spread = torch.linalg.vector_norm(wanted)
+    correlation = divide((latent * wanted).sum(), torch.linalg.vector_norm(latent) * spread)
+    # Pairs that are all equally far, but for rounding, have no order to keep.
+    return (1 - correlation) * (spread > 1e-4 * torch.linalg.vector_norm(distances[1]))
