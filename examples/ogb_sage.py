@@ -53,7 +53,7 @@ def train(label, alpha):
         batch_size=args.batch_size,
         num_neighbors=args.num_neighbors,
         input_nodes=split["train"],
-        companion_share=1 / 64 if alpha else 0,
+        companion_share=1 / 8 if alpha else 0,
     )
     best, seconds = {"valid": -1.0}, 0.0
     for _ in range(args.epochs):

@@ -58,12 +58,12 @@ class AddLandmarkPE(_Transform):
 
     Args:
         k: The number of coordinates.
-        attr_name: The attribute to store them in. ``None`` joins them to ``x``, as its last columns.
+        attr_name: The attribute to store them in. ``None`` makes them the last columns of ``x``.
         edge_length: As for ``Geodesics``.
-        node_mask: Boolean ``[N]``, or the name of such an attribute. Nodes marked ``False`` are held
-            out or new: they change no other node's position, and are placed by their edges in the
-            others' frame. So an enlarged graph, with its old nodes marked ``True``, gives those
-            the positions that they had.
+        node_mask: Boolean ``[N]``, or the name of such an attribute. Nodes marked ``False`` are
+            held out or new: they change no other node's position, and are placed by their edges in
+            the others' frame. So an enlarged graph, with its old nodes first and marked ``True``,
+            gives those the positions that they had.
         edge_mask: Boolean ``[E]``, or the name of such an attribute. Edges marked ``False`` play no
             part at all.
         normalize: Whether to divide by one number, so that the largest component's entries have a

@@ -40,6 +40,13 @@ def path(size, closed=False):
     return Data(edge_index=torch.stack([nodes, (nodes + 1) % size]), num_nodes=size)
 
 
+def small_world(size, seed=0):
+    """Each node joins two earlier ones, at random."""
+    node = torch.arange(1, size).repeat(2)
+    draw = torch.rand(len(node), generator=torch.Generator().manual_seed(seed))
+    return Data(edge_index=torch.stack([node, (node * draw).long()]), num_nodes=size)
+
+
 def star(leaves):
     ends = torch.arange(1, leaves + 1)
     return Data(edge_index=torch.stack([torch.zeros_like(ends), ends]), num_nodes=leaves + 1)

@@ -13,6 +13,7 @@ from benchmarks.graphs import encoders, unsupervised
 from benchmarks.graphs.gnn import LAYERS, Inputs
 from benchmarks.graphs.pairs import PairLengths
 from benchmarks.graphs.protocol import Effort
+from benchmarks.objective import __main__ as objective
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper.comparisons import SCORES, experiments, mean_ranks
 from benchmarks.paper.tasks import Case
@@ -77,6 +78,25 @@ def test_graphs(task, data, table, count, real, folder):
     rows = cells(folder / f"{table}.md")
     assert len(rows) == count
     assert all(math.isfinite(float(row[3 + (task == "classification")])) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("task", "data", "methods", "count"),
+    [
+        ("geometry", "Cora", ["free", "GCN", "target"], 6),
+        ("geometry", "Actor", ["inputs", "GraphSAGE"], 2),
+        ("labels", "Cora", ["plain", "recipe", "head"], 5),
+        ("links", "Cora", ["GAE", "default"], 2),
+        ("images", "MNIST", ["neighbors"], 1),
+    ],
+)
+def test_objective(task, data, methods, count, real, folder):
+    real("Planetoid/Cora/raw"), real("Actor/raw"), real("MNIST/raw")
+    options = ["--smoke", "--runs", "1", "--workers", "1", "--out", str(folder)]
+    objective.main([task, "--data", data, "--methods", *methods, *options])
+    rows = cells(folder / f"{task}.md")
+    assert len(rows) == count
+    assert all(0 <= float(row[3 + (task == "labels")]) <= 100 for row in rows)
 
 
 def gradients(out, inputs):

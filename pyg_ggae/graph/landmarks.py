@@ -55,7 +55,7 @@ class Landmarks:
         return out
 
     def place(self, component: int, distance: np.ndarray, width: int) -> np.ndarray:
-        """Coordinates in a component's frame, from ``[landmarks, nodes]`` distances to new nodes."""
+        """Coordinates in a component's frame, from new nodes' ``[landmarks, nodes]`` distances."""
         chosen = self.chosen[None, self.ptr[component] : self.ptr[component + 1]]
         scaling = Scaling(_squared(self.distance[: chosen.size], chosen)[0], width)
         placed = scaling.place(np.square(distance[: chosen.size].T))

@@ -1,10 +1,9 @@
 """Landmark Isomap as inputs for an encoder, in a frame that held-out nodes join but do not move."""
 
-from typing import Any
-
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
+from torch import Tensor
 
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.landmarks import Landmarks, usual_count
@@ -14,12 +13,16 @@ _LANDMARKS_AN_AXIS = 4  # with fewer, the last axes magnify the landmarks' error
 _APART = 2.0  # from the largest component's centre to the others', in its radii
 
 
-def positions(edges: Edges, width: int, node_mask: Any, edge_mask: Any) -> tuple[np.ndarray, float]:
+def positions(
+    edges: Edges, width: int, node_mask: Tensor | None, edge_mask: Tensor | None
+) -> tuple[np.ndarray, float]:
     """Float32 ``[N, width]`` positions in units of length, and the size of a typical entry.
 
     The kept nodes' positions, and that size, depend on the kept nodes and edges alone.
     """
     kept = clean(edges, node_mask, edge_mask)
+    if node_mask is not None and not node_mask.any():
+        raise ValueError("node_mask holds out every node. Mark the nodes to keep as True.")
     landmarks = _landmarks(kept, width)
     out = landmarks.coordinates(width)
     component = kept.component[kept.place]
@@ -27,8 +30,7 @@ def positions(edges: Edges, width: int, node_mask: Any, edge_mask: Any) -> tuple
     size = float(np.sqrt(np.mean(largest**2))) or 1.0
     root = kept.roots
 
-    if node_mask is not None:
-        new = np.flatnonzero(~np.asarray(node_mask))
+    if node_mask is not None and len(new := np.flatnonzero(~node_mask.numpy())):
         host, distance = _reach(new, clean(edges, None, edge_mask), kept, landmarks)
         for label in np.unique(host[host >= 0]):
             nodes = new[host == label]
@@ -39,8 +41,8 @@ def positions(edges: Edges, width: int, node_mask: Any, edge_mask: Any) -> tuple
             out[alone] = _landmarks(rest, width).coordinates(width)[alone]
             root[alone] = rest.roots[alone]
 
-    # Each component has a frame of its own, so each gets a centre of its own. That goes by the id of
-    # its first node, which later nodes do not change.
+    # Each component has a frame of its own, so each gets a centre of its own. That goes by the id
+    # of its first node, which later nodes do not change.
     away = root != kept.node[kept.bounds[kept.sizes.argmax()]]
     if away.any():
         random = np.random.default_rng(0)
@@ -57,7 +59,7 @@ def _landmarks(graph: Graph, width: int) -> Landmarks:
 def _reach(
     new: np.ndarray, whole: Graph, kept: Graph, landmarks: Landmarks
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The component of ``kept`` that each new node joins, or −1, and its distances to the landmarks.
+    """The component of ``kept`` that each new node joins, or −1, and its landmark distances.
 
     A connected group of new nodes joins the largest component that it touches. Its paths run to a
     node of that, and from there as they did before, so that it sees the distances of the old frame.

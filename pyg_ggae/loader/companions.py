@@ -7,6 +7,7 @@ import numpy as np
 from pyg_ggae.graph.geodesics import Geodesics
 
 _FAR = 2
+_FEWEST = 8  # companions a batch; a pair or two always fit some scale, and would teach nothing
 
 
 class Companions:
@@ -32,8 +33,9 @@ class Companions:
             self.start = self.size.cumsum() - self.size
 
     def __call__(self, anchors: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        if self.share < 1:
-            anchors = random.choice(anchors, math.ceil(self.share * len(anchors)), replace=False)
+        count = self.share and math.ceil(max(self.share * len(anchors), _FEWEST / self.num_near))
+        if count < len(anchors):
+            anchors = random.choice(anchors, int(count), replace=False)
         # The least of δ²/h − Gumbel noise are a draw in proportion to exp(−δ²/h).
         ratio = self.distance[anchors] / self.spacing[anchors, None].astype(np.float64)
         order = (ratio**2 - random.gumbel(size=ratio.shape)).argsort(1)

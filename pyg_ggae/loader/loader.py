@@ -1,10 +1,9 @@
 """``GeodesicLoader``: NeighborLoader-style batches that hold geodesic neighbourhoods."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -43,7 +42,8 @@ class GeodesicLoader(NodeLoader):
             components, one or two come from afar instead, though never the only near one.
         companion_share: The share of a batch's anchors that bring companions: by default all, or
             half if hops are sampled, since each companion then brings its own. Lower it to keep a
-            GNN's batches close to their size without the loss; 0 gives plain neighbour batches.
+            GNN's batches close to their size without the loss. At least eight companions come,
+            unless it is 0, which gives plain neighbour batches.
         check_graph: ``False`` allows a table made from other edges on the same nodes.
         **kwargs: As for ``NodeLoader`` and ``DataLoader``: ``num_workers``, ``drop_last``...
     """
@@ -68,7 +68,8 @@ class GeodesicLoader(NodeLoader):
                 f"{type(geodesics).__name__}. Call GeodesicLoader(data, geometry.geodesics, ...)."
             )
         if companion_share is None:
-            companion_share = 0.5 if np.size(num_neighbors) else 1.0
+            has_hops = isinstance(num_neighbors, Sized) and len(num_neighbors) > 0
+            companion_share = 0.5 if has_hops else 1.0
         if not 0 <= companion_share <= 1:
             raise ValueError(f"companion_share must lie in [0, 1], not {companion_share!r}.")
         node_type = geodesics.node_type if isinstance(data, HeteroData) else None

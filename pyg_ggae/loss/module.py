@@ -36,7 +36,7 @@ class GeometryPreservingLoss(torch.nn.Module):
     After Lim et al., "Graph Geometry-Preserving Autoencoders" (ICML 2024). The value is
     ``(local + r * rank + w * global) / (1 + w)``. The local term looks after near distances, the
     rank term after who is near, and the global term after the shape at large. By default r and w
-    follow the local term, and vanish where the graph fits ``z`` exactly.
+    balance themselves, and vanish where ``z`` fits the graph exactly.
 
     All searching happens on construction. A step on b nodes runs on the device of ``z``, in time
     and memory linear in b. The table follows ``z`` there on first use, and is no part of the
@@ -48,7 +48,8 @@ class GeometryPreservingLoss(torch.nn.Module):
             from batches of graphs that went through ``transforms.AddGeodesics``.
         edge_length: As for ``Geodesics``.
         preserve: ``"distances"``, or ``"neighbors"`` to keep who is adjacent at their expense, as
-            t-SNE does. That form has no local term.
+            t-SNE does. That form has no local term, and its weights default to 1 and 0.6. Given a
+            ``bandwidth``, it attracts all stored pairs by the kernel, and not just adjacent ones.
         estimator: The local term. ``"stress"`` compares near distances, and ``"normalized"`` is
             the paper's distortion made independent of units: both lie in [0, 1] and ignore the
             scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"`` (Eq. 18)
@@ -118,9 +119,11 @@ class GeometryPreservingLoss(torch.nn.Module):
         if table is None:
             self._source = AttachedSource(self.bandwidth if exact else None)
             return
-        # The target's searches run now, and not in the first step.
-        used = table.coordinates if given is None and self.global_weight != 0 else given
-        self._source = TableSource(graph, table, given, length_unit(table, used), table_on_host)
+        coordinates = given
+        if given is None and self.global_weight != 0:
+            coordinates = table.coordinates  # their searches run now, and not in the first step
+        unit = length_unit(table, coordinates)
+        self._source = TableSource(graph, table, given, unit, table_on_host)
         if estimator == "laplacian_slicing" and self.bandwidth:
             self._slicing = LaplacianSlicing(table, self.bandwidth, centered)
 
@@ -153,10 +156,12 @@ class GeometryPreservingLoss(torch.nn.Module):
         with full_precision(z):
             per_node, scale = self._local(step)
             local = per_node.mean()
-            rank_weight, global_weight = balanced(local, self.rank_weight, self.global_weight)
-            total = local if self.preserve == "distances" else z.new_zeros(())
-            if self.rank_weight != 0:
-                total = total + rank_weight * self._rank(step)
+            needs_rank = self.rank_weight != 0 or self.global_weight is None
+            rank = self._rank(step) if needs_rank else z.new_zeros(())
+            rank_weight, global_weight = balanced(local, rank, self.rank_weight, self.global_weight)
+            total = rank_weight * rank
+            if self.preserve == "distances":
+                total = total + local
             if self.global_weight != 0:
                 total = total + global_weight * self._global(step, batch)
             loss = total / (1 + global_weight)
@@ -214,7 +219,7 @@ class GeometryPreservingLoss(torch.nn.Module):
         for name in ("rank_weight", "global_weight"):
             if getattr(self, name) is not None:
                 _checks.positive(name, getattr(self, name), or_zero=True)
-        if self.preserve == "neighbors" and not self.rank_weight and not self.global_weight:
+        if self.preserve == "neighbors" and self.rank_weight == 0 == self.global_weight:
             raise ValueError(
                 "preserve='neighbors' has no local term, so it needs a weight above 0."
             )

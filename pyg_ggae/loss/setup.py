@@ -12,9 +12,9 @@ from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.sampled import as_float64
 from pyg_ggae.graph.target import principal_axes
 from pyg_ggae.loss.kernel import REACH
-from pyg_ggae.loss.numerics import divide, extent
 
 _MOST_EXACT_PAIRS = 100_000_000  # a step on the full graph takes several times the table's memory
+_SAMPLED_ROWS = 1024
 
 
 def build_table(
@@ -51,7 +51,7 @@ def build_table(
 
 
 def checked_target(target: Any, table: Geodesics | None) -> Tensor:
-    """A user's target in float32, about its mean and along its principal axes, best first."""
+    """A user's target in float32, about its mean and along its principal axes, widest first."""
     if table is None:
         raise ValueError(
             "target= needs the graph whose nodes its rows belong to. Build the loss as "
@@ -63,7 +63,7 @@ def checked_target(target: Any, table: Geodesics | None) -> Tensor:
             f"target must have shape [{table.num_nodes}, m], with a row of coordinates for each "
             f"node, not {list(values.shape)}."
         )
-    joined = (table.component_size[table.component] > 1).numpy(force=True)
+    joined = has_edges(table).numpy(force=True)
     if len(bad := np.flatnonzero(joined & ~np.isfinite(values).all(1))):
         raise ValueError(
             f"target is NaN or infinite for {len(bad)} nodes (first: node {bad[0]}). Fill those "
@@ -78,15 +78,22 @@ def checked_target(target: Any, table: Geodesics | None) -> Tensor:
 
 def length_unit(table: Geodesics, target: Tensor | None) -> float:
     """The root mean square radius of ``target``, as a length. Without one, the median spacing."""
-    if target is None:
-        return float(table.spacing.median())
-    joined = (table.component_size[table.component] > 1).to(target.device)
-    radius = (target / extent(target)).norm(dim=1)[joined].square().mean().sqrt() * extent(target)
-    # The target may have a unit of its own, so a sample of the near pairs converts it.
-    rows = joined.nonzero().flatten()[:: -(-int(joined.sum()) // 1024)]
-    index, distance = (part.to(target.device)[rows, :10] for part in (table.index, table.distance))
-    latent = (target[index] - target[rows, None]).double().norm(dim=2).sum()
-    return float(radius * divide(distance.nan_to_num(posinf=0).double().sum(), latent)) or 1.0
+    if target is not None:
+        rows = has_edges(table).nonzero().flatten()
+        rows = rows[:: -(-len(rows) // _SAMPLED_ROWS)]
+        index, distance = table.index[rows, :10].to(target.device), table.distance[rows, :10]
+        own = target[rows.to(target.device)].cpu().double()
+        latent = (target[index].cpu().double() - own[:, None]).norm(dim=2).sum()
+        if latent > 0:  # the target may have a unit of its own, which its near pairs convert
+            radius = own.square().sum(1).mean().sqrt()
+            true = distance.cpu().double().nan_to_num(posinf=0).sum()
+            return float(radius * true / latent) or 1.0
+    return float(table.spacing.median())
+
+
+def has_edges(table: Geodesics) -> Tensor:
+    """Which nodes do. Held-out nodes have none."""
+    return table.component_size[table.component] > 1
 
 
 def report_cutoff(

@@ -13,7 +13,7 @@ from pyg_ggae.graph.read import has_foreign_ids
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.block import Block, pick, table_block
 from pyg_ggae.loss.rows import readable_rows, require_rows
-from pyg_ggae.loss.setup import report_cutoff
+from pyg_ggae.loss.setup import has_edges, report_cutoff
 from pyg_ggae.loss.terms.alignment import Target
 
 
@@ -37,7 +37,10 @@ class Source(Protocol):
 
 
 class TableSource:
-    """The table of one graph. It follows ``z`` to its device, unless it stays ``on_host``."""
+    """The table of one graph. It follows ``z`` to its device, unless it stays ``on_host``.
+
+    The graph is a collection if it is a ``Batch``, or if no component holds most of its nodes.
+    """
 
     def __init__(
         self,
@@ -48,11 +51,14 @@ class TableSource:
         on_host: bool | None,
     ) -> None:
         self.unit, self._foreign_ids = unit, has_foreign_ids(graph, geodesics.node_type)
-        self._geodesics, self._on_host, self._device = geodesics, on_host, geodesics.device
-        self._table = geodesics.to("cpu") if on_host else geodesics
-        self._given_target = given_target
+        self._geodesics, self._given_target = geodesics, given_target
+        self._on_host = on_host
         sizes = geodesics.component_size[geodesics.component_size > 1]
-        self._num_components = len(sizes)
+        self._frame, self._num_frames = None, 1 if given_target is not None else len(sizes)
+        if len(geodesics.component_size) > 1:  # a given target has one frame for all components
+            frame = geodesics.component * (given_target is None)
+            self._frame = torch.where(has_edges(geodesics), frame, -1)
+        self._follow(geodesics.device)
         self.is_collection = isinstance(graph, Batch) or bool(2 * sizes.max() <= sizes.sum())
 
     def rows(self, z: Tensor, batch: Any) -> slice | Tensor:
@@ -62,8 +68,7 @@ class TableSource:
 
     def read(self, z: Tensor, batch: Any, tally: Tensor) -> tuple[Tensor, Block]:
         if self._device != z.device:
-            on_host = not self._fits_on(z.device) if self._on_host is None else self._on_host
-            self._table, self._device = self._geodesics.to("cpu" if on_host else z.device), z.device
+            self._follow(z.device)
         table = self._table
         if batch is None:
             require_rows(z.size(0), table.num_nodes, "the graph")
@@ -75,15 +80,9 @@ class TableSource:
         return z[rows.read], table_block(table, z.device, n_id, rows.sampled)
 
     def target(self, z: Tensor, block: Block, batch: Any) -> Target:
-        frame, count = block.component, self._num_components
-        if self._given_target is None:
-            coordinates = self._table.coordinates
-        else:
-            coordinates = self._given_target = self._given_target.to(self._table.device)
-            if frame is not None:  # one frame for all, but for lone nodes, which may be held out
-                lone = pick(self._table.component_size, None, z.device)[frame] == 1
-                frame, count = torch.where(lone, frame + 1, 0), 1
-        return Target(pick(coordinates, block.n_id, z.device).to(z), frame, count)
+        coordinates = self._table.coordinates if self._given_target is None else self._given_target
+        frame = None if self._frame is None else pick(self._frame, block.n_id, z.device)
+        return Target(pick(coordinates, block.n_id, z.device).to(z), frame, self._num_frames)
 
     def is_one_region(self, block: Block, batch: Any) -> Tensor | bool:
         if block.n_id is None or block.sampled:
@@ -95,6 +94,17 @@ class TableSource:
             return dense
         component = block.component.sort().values
         return dense & (2 * (component == component[len(component) // 2]).sum() > len(component))
+
+    def _follow(self, device: torch.device) -> None:
+        on_host = not self._fits_on(device) if self._on_host is None else self._on_host
+        home = torch.device("cpu") if on_host else device
+        self._device = device
+        self._table = self._geodesics
+        if self._table.device != home:
+            self._table = self._table.to(home)
+        self._frame, self._given_target = (
+            None if part is None else part.to(home) for part in (self._frame, self._given_target)
+        )
 
     def _fits_on(self, device: torch.device) -> bool:
         """Whether the table, with its coordinates, leaves half of the device's free memory."""

@@ -1,5 +1,6 @@
 """The weights r and w of the rank term and the global term."""
 
+import torch
 from torch import Tensor
 
 # The full weights. Their ratio trades near for far: on small worlds, this one keeps both scores
@@ -7,7 +8,10 @@ from torch import Tensor
 _RANK, _GLOBAL = 0.7, 10.0
 # The stress from which they apply. Small worlds and folded maps lie above it, and unfolded
 # manifolds at a third of it or less, where the cube leaves under 4% of the weights.
-_MISFIT = 0.03
+_POOR_STRESS = 0.03
+# They also rise over this range of the rank term, whose end is about that of a guess (ln 9). Stress
+# cannot tell noise from a fit where all stored distances tie, since those of a wide z tie too.
+_GOOD_RANK, _POOR_RANK = 1.0, 2.0
 
 
 def default_weights(estimator: str, preserve: str) -> tuple[float | None, float | None]:
@@ -20,14 +24,18 @@ def default_weights(estimator: str, preserve: str) -> tuple[float | None, float 
 
 
 def balanced(
-    local: Tensor, rank_weight: float | None, global_weight: float | None
+    local: Tensor, rank: Tensor, rank_weight: float | None, global_weight: float | None
 ) -> tuple[Tensor | float, Tensor | float]:
-    """r and w for a step with this local term.
+    """r and w for a step with these terms.
 
     Both terms have a bias: the rank term opens gaps between neighbourhoods, and the target swells
     holes. So they give way to the local term as that finds a map which fits.
     """
-    misfit = (local.detach() / _MISFIT).clamp(0, 1) ** 3
+    by_stress, by_rank = (
+        (local / _POOR_STRESS) ** 3,
+        (rank - _GOOD_RANK) / (_POOR_RANK - _GOOD_RANK),
+    )
+    misfit = torch.maximum(by_stress, by_rank).detach().clamp(0, 1)
     return (
         _RANK * misfit if rank_weight is None else rank_weight,
         _GLOBAL * misfit if global_weight is None else global_weight,

@@ -7,7 +7,8 @@ from sklearn.manifold import smacof
 from torch_geometric.data import Data
 from torch_geometric.utils import to_scipy_sparse_matrix
 
-from pyg_ggae import Geodesics, embed, metrics
+from pyg_ggae import embed, metrics
+from pyg_ggae.transforms import AddLandmarkPE
 
 
 @pytest.mark.parametrize(("dim", "cost"), [(2, 0), (8, 0.03), (32, 0)])
@@ -16,7 +17,7 @@ def test_a_small_world_against_stress_on_all_pairs(dim, cost):
     node = torch.arange(1, 500).repeat(2)
     data = Data(edge_index=torch.stack([node, (node * torch.rand(998)).long()]), num_nodes=500)
     true = shortest_path(to_scipy_sparse_matrix(data.edge_index), directed=False, unweighted=True)
-    start = Geodesics(data).coordinates[:, :dim].double().numpy()
+    start = AddLandmarkPE(dim, normalize=False)(data).landmark_pe.double().numpy()
     plain, ours = smacof(true, init=start, n_init=1, max_iter=100)[0], embed(data, dim).z
     assert metrics.recall(ours, data) > metrics.recall(plain, data) + 0.02
     own, other = (metrics.evaluate(z, data)["spearman"] for z in (ours, plain))

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 import torch_geometric.transforms as T
@@ -22,15 +23,21 @@ def directed(size=600):
 
 def test_anchors_then_companions_then_hops():
     data, train = plane(400), torch.rand(400) < 0.3
-    table, nearest = Geodesics(data), all_distances(data).argsort()[:, :7]
-    options = {"num_neighbors": [3, 2], "input_nodes": train, "num_companions": 6}
+    table, nearest = Geodesics(data), all_distances(data).argsort()[:, :33]
+    options = {
+        "num_neighbors": [3, 2],
+        "input_nodes": train,
+        "num_companions": 6,
+        "companion_share": 1,
+    }
     anchors = []
     for batch in GeodesicLoader(data, table, batch_size=16, **options):
         anchors.append(batch.n_id[: batch.batch_size])
         assert torch.equal(batch.input_id, anchors[-1])
-        assert torch.equal(
-            batch.n_id[: batch.num_geometry_nodes].sort()[0], nearest[anchors[-1]].unique()
-        )
+        rows = batch.n_id[: batch.num_geometry_nodes]
+        assert torch.isin(rows, nearest[anchors[-1]]).all()
+        assert (torch.isin(nearest[anchors[-1]], rows).sum(1) >= 7).all()
+        assert len(rows) <= 7 * batch.batch_size
         assert len(batch.n_id.unique()) == batch.num_nodes == sum(batch.num_sampled_nodes)
         assert torch.equal(batch.x, data.x[batch.n_id])
         assert torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
@@ -39,6 +46,16 @@ def test_anchors_then_companions_then_hops():
         fanout = torch.tensor([3, 2, 0]).repeat_interleave(torch.tensor(batch.num_sampled_nodes))
         assert torch.equal(batch.edge_index[1].bincount(minlength=batch.num_nodes), fanout)
     assert torch.equal(torch.cat(anchors).sort()[0], train.nonzero().flatten())
+
+
+def test_companions_are_drawn_by_the_kernel():
+    data = plane(200)
+    loader = GeodesicLoader(data, Geodesics(data), batch_size=1)
+    companions = loader.node_sampler.companions(np.full(20_000, 7), np.random.default_rng(0))
+    distance, index = (part[1:33] for part in all_distances(data)[7].sort())
+    kernel = torch.exp(-distance.square() / distance[:10].square().mean())
+    shares = torch.from_numpy(companions).bincount(minlength=200)[index] / 20_000
+    assert_close(shares.double(), kernel / kernel.sum(), atol=0.01, rtol=0)
 
 
 def test_neighbours_are_drawn_uniformly():
@@ -124,12 +141,25 @@ def test_many_components_bring_companions_from_afar():
     loader = load(data, batch_size=1, input_nodes=[150] * 30)
     seen = torch.cat([batch.n_id for batch in loader])
     assert (seen // 100 == 1).all()
-    assert len(seen.unique()) > 40
+    assert ((seen - 150).abs() > 16).sum() > 10  # beyond the table
 
 
-def test_companion_share():
-    batch = next(iter(load(path(100_000), batch_size=40, companion_share=0.1)))
-    assert (batch.batch_size, batch.num_geometry_nodes) == (40, 40 + 4 * 16)
+@pytest.mark.parametrize(
+    ("options", "companions"),
+    [
+        ({}, 40),
+        ({"num_neighbors": [2]}, 20),
+        ({"companion_share": 0.1, "num_companions": 16}, 64),
+        ({"companion_share": 1 / 64}, 8),
+    ],
+)
+def test_companion_share(options, companions):
+    data = path(100_000)
+    geometry = GeometryPreservingLoss(data, global_weight=0)
+    loader = GeodesicLoader(data, geometry.geodesics, batch_size=40, **options)
+    for _, batch in zip(range(6), loader, strict=False):  # few pairs are no reason to stop
+        assert geometry(torch.randn(batch.num_nodes, 2), batch) > 0
+    assert (batch.batch_size, batch.num_geometry_nodes) == (40, 40 + companions)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +201,7 @@ def test_hetero_rows_equal_their_full_graph_embedding():
         "num_neighbors": [-1, -1],
         "input_nodes": ("paper", torch.arange(9)),
     }
-    twin = GeometryPreservingLoss(papers)
+    geometry, twin = geometry.eval(), GeometryPreservingLoss(papers).eval()
     assert_close(geometry(full["paper"]), twin(full["paper"]))
     for batch in GeodesicLoader(data, geometry.geodesics, **options):
         z = gnn(batch.x_dict, batch.edge_index_dict)["paper"]

@@ -39,7 +39,7 @@ REAL = {
 }
 
 
-def assert_learns(data, width, estimator="normalized"):
+def assert_learns(data, width, estimator="stress"):
     geometry = GeometryPreservingLoss(data, estimator=estimator)
     z = torch.randn(data.num_nodes, width, requires_grad=True)
     before, optimizer = metrics.recall(z, data, num_sources=200), torch.optim.Adam([z], 0.3)
@@ -88,7 +88,7 @@ def test_a_star_with_a_million_leaves():
     batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=64, num_neighbors=[5])))
     for size, argument in ((batch.num_nodes, batch), (data.num_nodes, None)):
         value, gradient = both(geometry, torch.randn(size, 2), argument)
-        assert 0 < value < 1
+        assert 0 < value < geometry(torch.zeros(size, 2), argument)
         assert gradient.isfinite().all()
 
 

@@ -65,7 +65,7 @@ def test_uncentred_slicing_is_eq_18(width, device):
 def test_slicing_keeps_its_size_on_gathered_batches():
     data = plane(3000)
     geometry = GeometryPreservingLoss(data, estimator="laplacian_slicing")
-    batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=8)))
+    batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=8, num_companions=16)))
     assert geometry(batch.x, batch) == pytest.approx(float(geometry(data.x)), abs=0.6)
 
 

@@ -27,7 +27,9 @@ def test_normalized_approaches_its_closed_form(stretch, device):
     expected, errors = 1 - (stretch**2 + 1) ** 2 / (2 * (stretch**4 + 1)), []
     for side in (20, 100):
         grid = torch.cartesian_prod(*[torch.arange(float(side))] * 2)
-        geometry = GeometryPreservingLoss(RadiusGraph(4)(Data(x=grid)), global_weight=0, k=36)
+        geometry = GeometryPreservingLoss(
+            RadiusGraph(4)(Data(x=grid)), estimator="normalized", global_weight=0, k=36
+        )
         z = grid * torch.tensor([stretch, 1])
         errors.append(abs(float(geometry(z.to(device))) - expected))
     assert errors[1] < min(0.005, errors[0])
@@ -57,7 +59,7 @@ def test_local_terms_equal_their_dense_formulas(estimator, width, bandwidth, dev
         )
 
     geometry = GeometryPreservingLoss(
-        data, estimator=estimator, bandwidth=bandwidth, global_weight=0
+        data, estimator=estimator, bandwidth=bandwidth, rank_weight=0, global_weight=0
     )
     z = torch.randn(60, width).double()
     assert_close(both(geometry, z.to(device)), both(dense, z), rtol=1e-4, atol=1e-7)
@@ -67,7 +69,7 @@ def test_local_terms_equal_their_dense_formulas(estimator, width, bandwidth, dev
 @pytest.mark.parametrize("seed", range(12))
 def test_global_term_is_procrustes_per_component(seed, device):
     data = messy_graph(seed) if seed else plane()
-    geometry = GeometryPreservingLoss(data, global_weight=3).eval()
+    geometry = GeometryPreservingLoss(data, rank_weight=0, global_weight=3).eval()
     n_id = torch.randperm(data.num_nodes)[: data.num_nodes - seed % 3]
     z = torch.randn(len(n_id), [1, 2, 5, 40][seed % 4]).double()
     table, fit, size_y, size_z = geometry.geodesics, 0, 0, 0
@@ -85,7 +87,8 @@ def test_global_term_is_procrustes_per_component(seed, device):
 def test_gradient_matches_finite_differences(estimator):
     data = Batch.from_data_list([plane(12, seed=1), plane(9, seed=2)])
     z = torch.randn(21, 3).double().requires_grad_()
-    assert torch.autograd.gradcheck(GeometryPreservingLoss(data, estimator=estimator), z)
+    geometry = GeometryPreservingLoss(data, estimator=estimator, rank_weight=1, global_weight=2)
+    assert torch.autograd.gradcheck(geometry, z)
 
 
 @scale_free
@@ -93,14 +96,16 @@ def test_gradient_matches_finite_differences(estimator):
 @pytest.mark.parametrize("batched", [False, True])
 def test_invariances(estimator, factor, batched, device):
     data = plane(300)
-    geometry = GeometryPreservingLoss(data, estimator=estimator)
+    geometry = GeometryPreservingLoss(data, estimator=estimator).eval()
     batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=8))) if batched else None
     z = torch.randn(batch.num_nodes if batched else 300, 3, device=device)
     value, gradient = both(geometry, z, batch)
     turn = torch.linalg.qr(torch.randn(3, 3, device=device)).Q
     assert_close(geometry(factor * (z @ turn + 5), batch).cpu(), value)
 
-    other = GeometryPreservingLoss(data, edge_length=factor * data.edge_length, estimator=estimator)
+    other = GeometryPreservingLoss(
+        data, edge_length=factor * data.edge_length, estimator=estimator
+    ).eval()
     assert_close(both(other, z, batch), (value, gradient))
     assert other.scale(z, batch) == pytest.approx(factor * geometry.scale(z, batch), rel=1e-4)
 
@@ -110,8 +115,9 @@ def test_invariances(estimator, factor, batched, device):
 @pytest.mark.parametrize("data", [plane(), messy_graph(1)])
 def test_constant_z_scores_worst(estimator, constant, data, device):
     geometry = GeometryPreservingLoss(data, estimator=estimator)
-    value, gradient = both(geometry, torch.full((data.num_nodes, 2), constant, device=device))
-    assert value == pytest.approx(1)
+    z = torch.full((data.num_nodes, 2), constant, device=device)
+    (value, gradient), terms = both(geometry, z), geometry.terms(z)
+    assert [terms["local"].item(), terms["global"].item()] == pytest.approx([1, 1])
     assert gradient.isfinite().all()
     assert 0 < geometry(torch.randn(data.num_nodes, 2, device=device)) < value
     with pytest.raises(ValueError, match="no scale"):
@@ -126,7 +132,9 @@ def test_duplicates_do_not_saturate_the_local_term(estimator, jitter, copies):
     points = torch.cat(
         [points, points[: 42 // copies].repeat(copies, 1) + jitter * torch.randn(42, 2)]
     )
-    geometry = GeometryPreservingLoss(complete(points), estimator=estimator, global_weight=0)
+    geometry = GeometryPreservingLoss(
+        complete(points), estimator=estimator, rank_weight=0, global_weight=0
+    )
     assert geometry(points + 1e-3 * torch.randn(192, 2)) < 0.25
     assert geometry(torch.randn(192, 2)) > 0.4
 

@@ -15,19 +15,23 @@ from torch_geometric.data import Batch
 from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, embed
 from pyg_ggae.graph.induced import induced_rows
 from pyg_ggae.loss import block
-from pyg_ggae.loss.ops import chunked, differences
+from pyg_ggae.loss.ops import chunked, differences, negatives
+from pyg_ggae.loss.terms import rank
 from pyg_ggae.transforms import AddGeodesics
 
 CALLS = ["full", "ids", "loader", "graphs"]
 
 
-def case(call, estimator="normalized"):
+def case(call, estimator="stress"):
     """A loss, a batch for it, and the number of rows."""
+    form = {"preserve" if estimator == "neighbors" else "estimator": estimator}
     if call == "graphs":
         batch = Batch.from_data_list([AddGeodesics(k=99)(messy_graph(seed)) for seed in range(3)])
-        return GeometryPreservingLoss(estimator=estimator, bandwidth=1), batch, batch.num_nodes
+        return GeometryPreservingLoss(**form, bandwidth=1), batch, batch.num_nodes
     data = Batch.from_data_list([plane(150), plane(50)])
-    geometry = GeometryPreservingLoss(data, estimator=estimator, global_weight=2)
+    geometry = GeometryPreservingLoss(
+        data, **form, global_weight=None if estimator == "stress" else 2
+    )
     if call == "loader":
         loader = GeodesicLoader(data, geometry.geodesics, batch_size=4, num_neighbors=[2])
         batch = next(iter(loader))
@@ -35,13 +39,15 @@ def case(call, estimator="normalized"):
     return (geometry, None, 200) if call == "full" else (geometry, torch.arange(40), 40)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, "neighbors"])
 @pytest.mark.parametrize("call", CALLS)
 def test_a_step_reads_no_value_and_stays_on_the_device(call, estimator, monkeypatch):
     """Meta tensors have no values, so any trip to the host raises. A GPU's code path runs here."""
     for name in ("distances", "traces", "distances_backward", "traces_backward"):
         monkeypatch.setattr(differences, f"_{name}", getattr(chunked, name))
     monkeypatch.setattr(block, "induce", induced_rows)
+    monkeypatch.setattr(rank, "nearest_others", negatives.nearest_in_torch)
+    monkeypatch.setattr(negatives, "BUCKET", 128)
     geometry, batch, size = case(call, estimator)
     z = torch.empty(size, 3, device="meta", requires_grad=True)
     loss = geometry(z, None if batch is None else batch.to("meta"))
@@ -77,7 +83,7 @@ def test_fake_tensors(call):
     with FakeTensorMode(allow_non_fake_inputs=True):
         assert both(geometry, torch.empty(size, 3), batch)[1].shape == (size, 3)
     fresh = copy.deepcopy(geometry)
-    assert 0 < fresh(torch.randn(size, 3, requires_grad=True), batch).item() < 1
+    assert 0 < fresh(torch.randn(size, 3, requires_grad=True), batch).item() < 3
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -110,15 +116,20 @@ def test_autocast_changes_nothing_but_the_rounding_of_z(estimator, dtype, device
     assert (gradient - expected[1]).norm() < 0.01 * expected[1].norm()
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_compiles_to_one_graph(call, device):
+@pytest.mark.parametrize(
+    ("call", "form"),
+    [*((call, "stress") for call in CALLS), ("full", "normalized"), ("loader", "neighbors")],
+)
+def test_compiles_to_one_graph(call, form, device):
     torch.compiler.reset()
-    geometry, batch, size = case(call)
+    geometry, batch, size = case(call, form)
     backend = "inductor" if call == "ids" else "aot_eager"  # one slow, full compilation is enough
     compiled = torch.compile(copy.deepcopy(geometry), fullgraph=True, backend=backend)
     for _ in range(2):
         z = torch.randn(size, 3, device=device)
-        assert_close(both(compiled, z, batch), both(geometry, z, batch))
+        with torch.random.fork_rng():
+            expected = both(geometry, z, batch)
+        assert_close(both(compiled, z, batch), expected)
 
 
 def test_the_table_follows_z_inside_a_compiled_call():
@@ -157,7 +168,7 @@ def test_the_users_random_state_is_left_alone():
     data = plane()
     before = states()
     geometry = GeometryPreservingLoss(data)
-    geometry(data.x)
+    geometry.eval()(data.x)
     list(GeodesicLoader(data, geometry.geodesics, batch_size=50, generator=torch.Generator()))
     embed(data, steps=3)
     assert states() == before

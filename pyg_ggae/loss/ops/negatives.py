@@ -4,9 +4,9 @@ Throughout, ``skipped`` is ``[b, k]`` and lists the rows that a row must not get
 ``[b, count]`` results hold positions in the batch, and are padded with the row's own. ``group`` and
 ``draw`` are ``[b]``, as ``Step`` gives them.
 
-For the nearest, the rows are sorted by their cell of z and cut into equal buckets, and each looks in
+For the nearest, the rows are sorted by their cell of z and cut into equal buckets. Each looks in
 its own bucket only, as in Reformer's attention (Kitaev et al., 2020). That takes linear time, has
-fixed shapes, and unlike a random sample stays hard as the batch grows.
+fixed shapes, and unlike a random sample still finds near rows in a large batch.
 """
 
 import numpy as np
@@ -28,6 +28,7 @@ def nearest_in_torch(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) ->
     for start in range(0, len(members), step):
         some = members[start : start + step]
         points = z[some] - z[some[:, :1]]  # products of far-away points would cancel
+        # Squared distances, less each row's own squared norm, which does not change its order.
         excess = torch.baddbmm(points.square().sum(2)[:, None], points, points.mT, alpha=-2)
         excess.masked_fill_(_barred(some, start, slot, skipped, group), torch.inf)
         least, at = excess.topk(min(NEAREST, some.size(1)), largest=False)
@@ -46,11 +47,10 @@ def random_others(skipped: Tensor, group: Tensor, draw: Tensor, count: int) -> T
     first, size, slot_of = first[:, None], (last - first)[:, None], slot[:, None]
     ahead = torch.arange(count + 1, device=order.device)
     barred = (ahead >= size) | (group[:, None] < 0)
-    distance = (slot[skipped] - slot_of) % size
-    barred = barred.scatter(1, distance.masked_fill(distance > count, 0), True)
-    return torch.where(barred, own[:, None], order[first + (slot_of - first + ahead) % size])[
-        :, 1:
-    ].int()
+    lead = (slot[skipped] - slot_of) % size
+    barred = barred.scatter(1, lead.masked_fill(lead > count, 0), True)
+    following = order[first + (slot_of - first + ahead) % size]
+    return torch.where(barred, own[:, None], following)[:, 1:].int()
 
 
 def _labels(group: Tensor) -> Tensor:
@@ -64,6 +64,7 @@ def _order(group: Tensor, draw: Tensor, cell: Tensor | int = 0) -> Tensor:
 
 
 def _order_by_cell(z: Tensor, group: Tensor, draw: Tensor) -> Tensor:
+    """The same, where a cell holds the rows that are nearest to the same drawn centres."""
     if len(z) <= BUCKET:
         return _order(group, draw)
     drawn = draw.masked_fill(group < 0, 2**31).topk(2 * _CENTERS, largest=False)[1]
@@ -75,7 +76,7 @@ def _order_by_cell(z: Tensor, group: Tensor, draw: Tensor) -> Tensor:
 
 
 def _buckets(order: Tensor) -> tuple[Tensor, Tensor]:
-    """``[buckets, width]`` rows, and each row's slot in that. The last row fills the spare slots."""
+    """``[buckets, width]`` rows, and each row's slot in that. The last row fills spare slots."""
     size = len(order)
     count = -(-size // BUCKET)
     slots = torch.arange(count * -(-size // count), device=order.device)

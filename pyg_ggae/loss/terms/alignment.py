@@ -25,8 +25,8 @@ class Target(NamedTuple):
     """The coordinates that a block's rows are compared with."""
 
     coordinates: Tensor  # [b, m], the widest axes first
-    component: Tensor | None  # [b] labels of the rows that move as one; None if all do
-    num_components: int  # a bound on the number of labels that occur twice
+    frame: Tensor | None  # [b] labels of the rows that move as one, or −1; None if all do
+    num_frames: int  # a bound on the number of labels, −1 aside, that occur twice
 
 
 def misalignment(step: Step, goal: Target) -> Tensor:
@@ -35,12 +35,14 @@ def misalignment(step: Step, goal: Target) -> Tensor:
     That is what remains after the best rotation, reflection and shift of each component, and one
     scale for all.
     """
-    z, component, most = step.z, goal.component, goal.num_components
+    z, component, most = step.z, goal.frame, goal.num_frames
     target = goal.coordinates[:, : z.size(1)]
     if component is None:
         z, target = _center(z), _center(target)
         cross = (target.mT @ z)[None]
     else:
+        own = torch.arange(z.size(0), device=z.device)
+        component = torch.where(component < 0, -1 - own, component)  # each of those is alone
         z, target = z / extent(z), target / extent(target)
         z, target, cross = _per_component(z, target, component, max(1, min(most, z.size(0) // 2)))
     spread = target.square().sum()

@@ -19,9 +19,7 @@ _PAIRS = 8  # a row
 
 def decorrelation(step: Step, target: Target) -> Tensor:
     """1 − Pearson's correlation of the two distances, over random pairs within components."""
-    others = random_others(
-        step.block.index[:, :0], step.groups(target.component), step.draw, _PAIRS
-    )
+    others = random_others(step.block.index[:, :0], step.groups(target.frame), step.draw, _PAIRS)
     valid, coordinates = is_pair(others), target.coordinates
     distances = [pair_distances(rows / extent(rows), others) for rows in (step.z, coordinates)]
     latent, wanted = (valid * (d - divide(d.sum(), valid.sum().to(d))) for d in distances)

@@ -23,7 +23,7 @@ class LaplacianSlicing:
         size = z.size(0)
         index, sliced = block.index, transition * block.present
         if block.sampled:
-            # Eq. 18's factor assumes a uniform draw. Here each row is scaled back to its own sum.
+            # Eq. 18's factor assumes a uniform draw. Here a row is scaled back to its own sum.
             sliced = sliced * divide(transition.sum(1), sliced.sum(1))[:, None]
         else:
             sliced = sliced * ((len(self._transition) - 1) / max(size - 1, 1))
