@@ -32,7 +32,7 @@ data.x = (data.x - mean) / spread
 # The ranks share the searches, and those on one host share one copy of the table.
 geometry = GeometryPreservingLoss(data, distributed=True)
 sampler = DistributedSampler(range(data.num_nodes))  # an equal share of the anchors for each rank
-loader = GeodesicLoader(data, geometry.geodesics, batch_size=32, sampler=sampler)
+loader = GeodesicLoader(data, geometry.geodesics, batch_size=128, sampler=sampler)
 
 layers = [layer for size in (3, 128, 128) for layer in (nn.Linear(size, 128), nn.GELU())]
 mlp = nn.Sequential(*layers, nn.Linear(128, 2)).to(device)

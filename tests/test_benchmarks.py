@@ -65,7 +65,7 @@ def test_paper(name, folder, request):
 @pytest.mark.parametrize(
     ("task", "data", "table", "count"),
     [
-        ("classification", "Planetoid/Cora", "classification_all", 18),
+        ("classification", "Planetoid/Cora", "classification_all", 12),
         ("unsupervised", "Planetoid/Cora", "unsupervised", 8),
         ("layout", "meshes/spot.obj", "layout", 2),
         ("molecules", "TU/ENZYMES", "molecules", 2),

@@ -1,29 +1,22 @@
 """The loss as a regulariser for node classification."""
 
-from functools import cache
-
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from benchmarks.graphs.data import label_score, load, masks
+from benchmarks.graphs.data import label_score, load, masks, table
 from benchmarks.graphs.gnn import GNN, Inputs, minimize
 from benchmarks.graphs.protocol import TUNING_SEED, geometry_scores, sources
 from benchmarks.runner import spread
-from pyg_ggae import Geodesics, GeometryPreservingLoss
+from pyg_ggae import GeometryPreservingLoss
 
 _STEPS, _LOOK_EVERY = 200, 10
 _DECAYS, _ALPHAS = (5e-3, 1e-4, 2e-2), (0.5, 5, 15)
 _STRONG, _HEAD = (1, 2, 3, 5, 8, 15, 30), (2, 5, 10, 20)  # α, where geometry is sought
 _TOLERANCE = 0.5  # points of validation accuracy
-# A term alone keeps the weight that it has within the whole loss.
-_ALONE = {
-    "local": (1 / 5, {"global_weight": 0}),
-    "global": (4 / 5, {"global_weight": 1e6, "estimator": "stress"}),  # the cheaper to ignore
-}
 _FEW = 3  # labels per class
 _CITATION = "Cora", "CiteSeer"
-_OBJECTIVES = "plain", "loss", "strong", "head", *_ALONE
+_OBJECTIVES = "plain", "loss", "strong", "head"
 
 JOBS = [
     (name, objective, kind, labels)
@@ -39,7 +32,7 @@ JOBS = [
 def study(runner, name, objective, kind, labels, effort):
     """The plain model chooses the weight decay, and then the others choose α, by accuracy.
 
-    On the citation graphs, "strong" and the terms alone have the least α that keeps the geometry.
+    On the citation graphs, "strong" has the least α that keeps the geometry.
     The head has the least that also keeps the accuracy, or else the most that keeps only that.
     """
 
@@ -50,7 +43,7 @@ def study(runner, name, objective, kind, labels, effort):
     decay = max(effort.settings(_DECAYS), key=lambda decay: run("plain", decay, 0)["val"])
     if objective == "plain":
         alpha = 0
-    elif objective in ("strong", *_ALONE) and name in _CITATION:
+    elif objective == "strong" and name in _CITATION:
         plain, grid = run("plain", decay, 0), effort.settings(_STRONG)
         alpha = next((a for a in grid if _keeps_geometry(run("loss", decay, a), plain)), grid[-1])
     elif objective == "head" and name in _CITATION:
@@ -72,11 +65,6 @@ def _keeps_geometry(found, plain):
     return found["spearman"] >= 0.6 and (found["recall"] >= wanted or wanted > 0.8)
 
 
-@cache
-def table(name):
-    return Geodesics(load(name))
-
-
 def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
     """Scores the step of best validation accuracy: a late one, where geometry is an aim too."""
     torch.manual_seed(seed)
@@ -92,8 +80,7 @@ def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
     if objective != "head":
         head = nn.Identity()
     parameters = nn.ModuleList([model, classifier, head]).to(device).parameters()
-    share, options = _ALONE.get(objective, (1, {}))
-    geometry = GeometryPreservingLoss(table(name), **options)
+    geometry = GeometryPreservingLoss(table(name))
     steps, best = effort.steps(_STEPS), {"val": -1}
     first = steps / 2 if labels == "all" and objective != "plain" else 0
 
@@ -102,7 +89,7 @@ def _run(name, objective, kind, labels, decay, alpha, seed, effort, device):
         task = cross_entropy(classifier(z[train]), y)
         if objective == "plain":
             return task
-        return task + share * alpha * geometry(head(z))
+        return task + alpha * geometry(head(z))
 
     @torch.no_grad()
     def look(done):

@@ -13,6 +13,7 @@ from torch_geometric.transforms import FaceToEdge, LargestConnectedComponents
 from torch_geometric.utils import remove_self_loops, to_undirected
 
 from benchmarks.common import data_folder, dimacs_roads
+from pyg_ggae import Geodesics
 
 
 @cache
@@ -21,6 +22,11 @@ def load(name):
     index, length = remove_self_loops(data.edge_index, data.get("edge_length"))
     data.edge_index, data.edge_length = to_undirected(index, length, data.num_nodes, "min")
     return data
+
+
+@cache
+def table(name):
+    return Geodesics(load(name))
 
 
 def _read(name):

@@ -60,7 +60,7 @@ def train(method, data, setting, effort, device):
         def loss():
             return model.loss(*model(inputs, None))  # it corrupts only the arguments given
     else:
-        geometry, lr = GeometryPreservingLoss(data, estimator="stress"), 0.01
+        geometry, lr = GeometryPreservingLoss(data), 0.01
         if data.x is None:
             model, loss = encoder, lambda: geometry(encoder(inputs))
         else:

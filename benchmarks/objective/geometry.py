@@ -8,9 +8,8 @@ from torch_geometric.data import Data
 from torch_geometric.nn import GraphSAGE
 
 from benchmarks.common import forever, one_cycle
-from benchmarks.graphs.classification import table
 from benchmarks.graphs.coordinates import embedded
-from benchmarks.graphs.data import load
+from benchmarks.graphs.data import load, table
 from benchmarks.graphs.gnn import GNN, LAYERS, Inputs
 from benchmarks.graphs.protocol import geometry_scores, sources
 from benchmarks.runner import spread

@@ -8,8 +8,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 from torch_geometric.nn.models import CorrectAndSmooth, LabelPropagation
 
-from benchmarks.graphs.classification import table
-from benchmarks.graphs.data import label_score, load, masks
+from benchmarks.graphs.data import label_score, load, masks, table
 from benchmarks.graphs.gnn import GNN, MLP, Inputs, minimize
 from benchmarks.graphs.protocol import TUNING_SEED, geometry_scores, sources
 from benchmarks.runner import spread

@@ -5,10 +5,10 @@ from support import path, plane, star
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import barabasi_albert_graph, grid
 
-from pyg_ggae import Embedding, Geodesics, embed, metrics
+from pyg_ggae import Embedding, embed, metrics
 from pyg_ggae.embedding.quality import describe, measure
 from pyg_ggae.graph.sampled import as_graph
-from pyg_ggae.transforms import KNNGraph
+from pyg_ggae.transforms import AddLandmarkPE, KNNGraph
 
 
 def verdict(z, data):
@@ -49,7 +49,7 @@ def test_is_quiet_about_good_layouts(data):
 def test_a_small_world_beats_its_landmark_coordinates():
     np.random.seed(0)  # noqa: NPY002 (PyG's generator reads it)
     data = Data(edge_index=barabasi_albert_graph(600, 2), num_nodes=600)
-    start = Geodesics(data).coordinates
+    start = AddLandmarkPE(32)(data).landmark_pe
     for dim, least in ((2, 0.3), (32, 0.97)):
         z, other = embed(data, dim).z, start[:, :dim]
         assert metrics.recall(z, data) > max(least, metrics.recall(other, data))

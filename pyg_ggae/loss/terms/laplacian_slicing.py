@@ -28,7 +28,7 @@ class LaplacianSlicing:
         else:
             sliced = sliced * ((len(self._transition) - 1) / max(size - 1, 1))
         if not self._centered:
-            # The paper's form adds −½·r_i·z_i·z_iᵀ, r_i being the row's sum: a pair with the origin.
+            # The paper's form adds −½·r_i·z_i·z_iᵀ, for the row's sum r_i: a pair with the origin.
             z = torch.cat([z, z.new_zeros(1, z.size(1))])
             index = torch.cat([index, index.new_full((size, 1), size)], dim=1)
             sliced = torch.cat([sliced, (transition - sliced).sum(1, keepdim=True)], dim=1)
