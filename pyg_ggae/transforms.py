@@ -53,8 +53,8 @@ class AddLandmarkPE(_Transform):
     """Gives each node its position in the graph, as an input for the encoder.
 
     The positions are those of landmark Isomap (de Silva and Tenenbaum, 2003): ``[N, k]``, with the
-    widest axes first. They take max(4·k, 64 to 256) full searches. Each component has a centre of
-    its own, and axes that a small one cannot fill are constant.
+    widest axes first. They take 64 to 1,024 full searches, and at least 4·k. Each component has a
+    centre of its own, and axes that a small one cannot fill are constant.
 
     Args:
         k: The number of coordinates.

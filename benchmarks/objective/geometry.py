@@ -1,7 +1,7 @@
 """The loss alone, with n = 32: how well does an encoder learn a graph's geometry?"""
 
 import copy
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch_geometric.data import Data
@@ -29,7 +29,11 @@ JOBS = [
     *(("Actor", "free", terms) for terms in list(_TERMS)[1:]),
     *(("Cora", "GCN", terms) for terms in _TERMS),
     *((name, method, "all") for name in _SMALL[1:] for method in ("inputs", "GraphSAGE")),
-    *((name, method, "all") for name in _LARGE for method in ("inputs", "mini-batch")),
+    *(
+        (name, method, "all")
+        for name in _LARGE
+        for method in ("inputs", "many companions", "mini-batch")
+    ),
 ]
 
 
@@ -82,13 +86,13 @@ def _full_batch(name, geometry, seed, effort):
     return encode()
 
 
-def _mini_batch(name, geometry, seed, effort):
+def _mini_batch(name, geometry, seed, effort, steps=3000, batch_size=512, **companions):
     data, model = (
         Data(x=_positions(name), edge_index=load(name).edge_index),
         GraphSAGE(32, 128, 2, 32),
     )
-    options = {"batch_size": 512, "num_neighbors": [10, 10], "drop_last": True}
-    batches = forever(GeodesicLoader(data, geometry.geodesics, **options))
+    options = {"batch_size": batch_size, "num_neighbors": [10, 10], "drop_last": True}
+    batches = forever(GeodesicLoader(data, geometry.geodesics, **options, **companions))
 
     def loss():
         batch = next(batches)
@@ -98,7 +102,7 @@ def _mini_batch(name, geometry, seed, effort):
         }
         return geometry(model(batch.x, batch.edge_index, **hops), batch)
 
-    one_cycle(loss, model.parameters(), effort.steps(3000), 0.01)
+    one_cycle(loss, model.parameters(), effort.steps(steps), 0.01)
     with torch.no_grad():
         return model(data.x, data.edge_index)
 
@@ -111,6 +115,9 @@ _METHODS = {
     "GCN": _gcn,
     "GraphSAGE": _full_batch,
     "mini-batch": _mini_batch,
+    "many companions": partial(
+        _mini_batch, steps=2000, batch_size=96, num_companions=16, companion_share=1
+    ),
 }
 
 

@@ -52,10 +52,12 @@ def _digits(preserve, seed, effort):
 
 
 def _rotations(preserve, seed, effort):
-    """``GGAE`` with all its defaults. ``knn`` is the paper's score."""
+    """``GGAE`` at the α of the paper's experiments. ``knn`` is the paper's score."""
     task = load(Case("rotating_mnist"), BUDGETS["smoke" if effort.smoke else "long"])
     torch.manual_seed(seed)
-    model = GGAE(*networks.small(task.data.x[:20_000], 2, 2), GeometryPreservingLoss(task.data))
+    model = GGAE(
+        *networks.small(task.data.x[:20_000], 2, 2), GeometryPreservingLoss(task.data), alpha=3
+    )
     options = {"batch_size": task.batch_size, "lr": 5e-3, "groups": task.data.sequence}
     baselines.fit(model, task.data, steps=effort.steps(4000), progress=False, **options)
     return task.geometry_scores(model.encode(task.test[0].x).detach(), task.test)

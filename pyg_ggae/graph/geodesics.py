@@ -125,8 +125,8 @@ class Geodesics:
     def coordinates(self) -> Tensor:
         """The target of the global term, float32 ``[N, 32]``, with the widest axes first.
 
-        It is landmark Isomap, refined by up to 30 steps of stress. That costs 64 to 256 full
-        searches and a few seconds more at most, on first use.
+        It is landmark Isomap, refined by up to 30 steps of stress. That costs 64 to 1,024 full
+        searches and some seconds more, on first use.
         """
         if isinstance(self._coordinates, Graph):
             self._coordinates = self._refined(self._coordinates, ALONE)

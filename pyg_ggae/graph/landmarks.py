@@ -22,7 +22,7 @@ class Landmarks:
     """
 
     def __init__(self, graph: Graph, team: Team = ALONE, count: int | None = None) -> None:
-        count = count or usual_count(graph.num_nodes)
+        count = count or int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
         self._node, self._team, bounds, sizes = graph.node, team, graph.bounds, graph.sizes
         counts = np.minimum(sizes, count) * (sizes > 1)
         self.ptr = np.concatenate([[0], counts.cumsum()])
@@ -60,10 +60,6 @@ class Landmarks:
         scaling = Scaling(_squared(self.distance[: chosen.size], chosen)[0], width)
         placed = scaling.place(np.square(distance[: chosen.size].T))
         return np.pad(placed, [(0, 0), (0, width - placed.shape[1])])
-
-
-def usual_count(num_nodes: int) -> int:
-    return int(np.clip(2**23 // max(num_nodes, 1), 64, 256))
 
 
 def draw_landmarks(size: int, count: int) -> np.ndarray:

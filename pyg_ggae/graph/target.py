@@ -12,6 +12,15 @@ _NEAR = 32  # columns of the table that the steps read
 _SMALL_WORLD = 0.2  # as for SparseStress; less would order far pairs better and near ones worse
 
 
+def landmark_count(graph: Graph) -> int:
+    """64 to 1,024: as many as some seconds of searching, or a small graph's eigenvectors, allow.
+
+    Held-out nodes do not change it.
+    """
+    size = max(graph.num_joined, 1)
+    return int(np.clip(min(2**24 // size, max(256, size // 4)), 64, 1024))
+
+
 def refined_coordinates(
     graph: Graph, table: tuple[np.ndarray, np.ndarray, np.ndarray], team: Team = ALONE
 ) -> np.ndarray:
@@ -20,10 +29,8 @@ def refined_coordinates(
     ``table`` is as for ``SparseStress``. A component that is too small to fill all the axes keeps
     its classical scaling.
     """
-    size = max(graph.num_joined, 1)
-    # More landmarks give a truer target, but their eigenvectors must not dominate a small graph.
-    count = int(np.clip(min(2**24 // size, max(256, size // 4)), 64, 1024))
-    landmarks, steps = Landmarks(graph, team, count), min(_STEPS, _MOST_MOVES // size)
+    landmarks = Landmarks(graph, team, landmark_count(graph))
+    steps = min(_STEPS, _MOST_MOVES // max(graph.num_joined, 1))
     isomap, is_large = landmarks.coordinates(), graph.sizes > WIDTH + 1
     if not steps or not is_large.any():
         return isomap
