@@ -16,7 +16,7 @@ from pyg_ggae.embedding.schedule import rate_factor
 from pyg_ggae.loader.loader import GeodesicLoader
 from pyg_ggae.models.ggae import GGAE
 
-_COMPANIONS = {"stress": 7, "normalized": 16}  # a metric takes more pairs to see than a length
+_COMPANIONS = {"stress": 3, "normalized": 16}  # a metric takes more pairs to see than a length
 _CHECK_EVERY = 25  # steps, since reading a value waits for the GPU
 
 
