@@ -25,7 +25,8 @@ from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.encoders import FeatureEncoder
 
-_FIGURE_WEIGHT = 30.0  # of the global term, whose target is then exact
+# A plane figure is an exact target, to which the rank term could add only its bias.
+_FIGURE_WEIGHTS: dict[str, Any] = {"rank_weight": 0, "global_weight": 30}
 
 
 def embed(
@@ -97,8 +98,8 @@ def embed(
             x = torch.arange(table.num_nodes) if x is None else x
             if encoder is None:
                 encoder = _stock_encoder(x, dim)
-            weight = None if figure is None else _FIGURE_WEIGHT
-            geometry = GeometryPreservingLoss(aim, target=figure, global_weight=weight)
+            weights = {} if figure is None else _FIGURE_WEIGHTS
+            geometry = GeometryPreservingLoss(aim, target=figure, **weights)
             job = _training(encoder.to(device), data, x, dim, geometry, num_neighbors)
         total = steps or job.STEPS
         run = {"graph": table.fingerprint.lengths, "dim": dim, "seed": seed, "steps": total}
