@@ -6,7 +6,7 @@ use_directory_urls: false
 nav:
   - Quick start: index.md
   - Graphs and lengths: graphs.md
-  - The maths: loss.md
+  - The loss: loss.md
   - Recipes: loaders.md
   - embed, and pictures: embed.md
   - Scaling: scaling.md

@@ -76,12 +76,14 @@ def full_graph():
         )
         times = race({"ours": ours, "plain": step(gather_and_autograd, z, table, name)}, rounds=3)
         row(name, *times.values(), f"{times['plain'] / times['ours']:.1f}×")
-    row("a million nodes: seconds, peak GB", *isolated(million_nodes))
 
 
 def million_nodes():
-    geometry = GeometryPreservingLoss(knn_graph(1_000_000))
-    return seconds(step(geometry, torch.randn(1_000_000, 64, requires_grad=True)))
+    GeometryPreservingLoss(knn_graph(1000))(torch.randn(1000, 64, requires_grad=True)).backward()
+    data, built = knn_graph(1_000_000), []  # now that all is compiled
+    building = seconds(lambda: built.append(GeometryPreservingLoss(data)))
+    stepping = seconds(step(built[0], torch.randn(1_000_000, 64, requires_grad=True)))
+    return f"{building:.1f} s to build, {stepping:.1f} s a step"
 
 
 def train_capped():
@@ -103,6 +105,7 @@ def train_capped():
 PARTS = {
     "batch-kernel": batch_kernel,
     "full-graph": full_graph,
+    "million": lambda: row("a million nodes, peak GB", *isolated(million_nodes)),
     "capped": lambda: row("capped: loss, peak GB", *isolated(train_capped)),
 }
 
