@@ -27,8 +27,8 @@ def assert_reads(geometry, batch, n_id, expected):
     z = torch.randn(geometry.geodesics.num_nodes, 3).double()
     rows = geometry.rows(z[n_id], batch)
     assert set(n_id[rows].tolist()) == set(expected.tolist())
-    actual = both(lambda z: geometry(z[n_id], batch), z)
-    assert_close(actual, both(lambda z: geometry.eval()(z[n_id[rows]], n_id[rows]), z))
+    actual = both(lambda z: geometry.eval()(z[n_id], batch), z)  # nothing drawn, no pull on scale
+    assert_close(actual, both(lambda z: geometry(z[n_id[rows]], n_id[rows]), z))
     assert actual[0] > 0
 
 
