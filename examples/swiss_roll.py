@@ -27,7 +27,7 @@ mean, spread = data.x.mean(0), data.x.std(0)
 x = (data.x - mean) / spread
 
 geometry = GeometryPreservingLoss(data)
-model = GGAE(mlp(3, 2), mlp(2, 3), geometry)
+model = GGAE(mlp(3, 2), mlp(2, 3), geometry, alpha=3)
 loader = GeodesicLoader(data, geometry.geodesics, batch_size=256, drop_last=True)
 optimizer = torch.optim.Adam(model.parameters())
 rate = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=args.steps)

@@ -25,7 +25,7 @@ def example(monkeypatch, capsys, tmp_path):
 
 
 def test_swiss_roll(example, tmp_path):
-    assert example("swiss_roll.py", "--steps", 400)["spearman"] > 0.99
+    assert example("swiss_roll.py", "--steps", 800)["spearman"] > 0.999
     assert (tmp_path / "swiss_roll.png").stat().st_size > 10_000
 
 
