@@ -6,13 +6,12 @@ import resource
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
-from itertools import chain, pairwise, repeat
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
-from torch import nn
 from torch_geometric.data import Data
 
 
@@ -49,11 +48,6 @@ def dimacs_roads(name):
     """A DIMACS road graph in the PACE 2016 format, which has no lengths."""
     edges = np.loadtxt(data_folder() / "large" / f"{name}.gr.xz", skiprows=1, dtype=np.int64)
     return Data(edge_index=torch.from_numpy(edges.T - 1).contiguous(), num_nodes=int(edges.max()))
-
-
-def mlp(*widths):
-    layers = [part for pair in pairwise(widths) for part in (nn.GELU(), nn.Linear(*pair))]
-    return nn.Sequential(*layers[1:])
 
 
 def forever(loader):

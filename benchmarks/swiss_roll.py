@@ -9,8 +9,10 @@ import time
 
 import numpy as np
 import torch
+from torch import nn
 
-from benchmarks.common import forever, mlp, one_cycle, row
+from benchmarks.common import forever, one_cycle, row
+from benchmarks.paper.networks import mlp
 from pyg_ggae import GeodesicLoader, GeometryPreservingLoss, embed, metrics
 from pyg_ggae.datasets import SwissRoll
 
@@ -23,7 +25,11 @@ def with_embed(data, seed):
 
 def with_loop(data, seed, **options):
     torch.manual_seed(seed)
-    encoder, mean, spread = mlp(3, 128, 128, 128, 2), data.x.mean(0), data.x.std(0)
+    encoder, mean, spread = (
+        nn.Sequential(*mlp([3, 128, 128, 128, 2], nn.GELU)),
+        data.x.mean(0),
+        data.x.std(0),
+    )
     geometry = GeometryPreservingLoss(data, **options)
     batches = forever(GeodesicLoader(data, geometry.geodesics, batch_size=256, drop_last=True))
 

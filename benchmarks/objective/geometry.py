@@ -1,6 +1,5 @@
 """The loss alone, with n = 32: how well does an encoder learn a graph's geometry?"""
 
-import copy
 from functools import cache, partial
 
 import torch
@@ -56,8 +55,7 @@ def study(runner, name, method, terms, effort):
 
 @cache
 def _positions(name):
-    data = copy.copy(load(name))
-    return AddLandmarkPE(32 if name in _LARGE else 128)(data).landmark_pe
+    return AddLandmarkPE(32 if name in _LARGE else 128)(load(name)).landmark_pe
 
 
 def _free(name, geometry, seed, effort):

@@ -3,9 +3,10 @@
 from functools import cache
 
 import torch
+from torch import nn
 from torch_geometric.data import Data
 
-from benchmarks.common import data_folder, forever, mlp, one_cycle
+from benchmarks.common import data_folder, forever, one_cycle
 from benchmarks.paper import networks
 from benchmarks.paper.budgets import BUDGETS
 from benchmarks.paper.tasks import Case, load
@@ -37,7 +38,7 @@ def _digits(preserve, seed, effort):
     train, table, test = _mnist(effort.smoke)
     torch.manual_seed(seed)
     geometry, mean = GeometryPreservingLoss(table, preserve=preserve), train.x.mean(0)
-    encoder = mlp(784, 256, 128, 128, 2)
+    encoder = nn.Sequential(*networks.mlp([784, 256, 128, 128, 2], nn.GELU))
     batches = forever(GeodesicLoader(train, table, batch_size=256, drop_last=True))
 
     def loss():
