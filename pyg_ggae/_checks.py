@@ -14,10 +14,17 @@ def count(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
-def metric(name: str, preserve: str = "distances") -> str:
+def metric(name: str) -> str:
     if name not in NORMS:
         raise ValueError(f"metric must be 'l2' or 'linf', not {name!r}.")
-    if name == "linf" and preserve == "neighbors":
+    return name
+
+
+def preserve(name: str, in_metric: str) -> str:
+    """What to preserve, if the metric allows it."""
+    if name not in ("distances", "neighbors"):
+        raise ValueError(f"preserve must be 'distances' or 'neighbors', not {name!r}.")
+    if metric(in_metric) == "linf" and name == "neighbors":
         raise ValueError(
             "metric='linf' is for true distances, which preserve='neighbors' gives up. Leave one "
             "of the two out."

@@ -5,7 +5,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
 
@@ -97,14 +97,17 @@ def in_threads(
     helpers = [
         pool.submit(take_turns) for _ in range(min(torch.get_num_threads(), -(-total // step)) - 1)
     ]
-    if label is None:
-        take_turns()
-    else:
-        with tqdm(total=total, desc=label, delay=3, leave=False) as bar:
-            take_turns(lambda done: bar.update(done - bar.n))
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    try:
+        if label is None:
+            take_turns()
+        else:
+            with tqdm(total=total, desc=label, delay=3, leave=False) as bar:
+                take_turns(lambda done: bar.update(done - bar.n))
+    finally:  # no helper may go on writing to the caller's arrays, even after an error
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
 
 
 @cache

@@ -9,7 +9,7 @@ from torch import Tensor
 from pyg_ggae import _checks
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.sampled import ALL_SOURCES, Codes, SourceDistances
+from pyg_ggae.graph.sampled import ALL_SOURCES, Codes, SourceDistances, relative_errors
 from pyg_ggae.graph.spacing import TIE
 from pyg_ggae.typing import GraphLike
 
@@ -167,11 +167,6 @@ def distortion(
     return float(total / count)
 
 
-def relative_errors(true: np.ndarray, latent: np.ndarray) -> np.ndarray:
-    counted = (true > 0) & (true < np.inf)
-    return np.abs(latent[counted] / true[counted] - 1)
-
-
 def nearest_in_map(
     i: int, true: np.ndarray, latent: np.ndarray, k: int
 ) -> tuple[np.ndarray, float]:
@@ -204,7 +199,7 @@ def _nearest(distance: np.ndarray, k: int, true: np.ndarray, seed: int) -> np.nd
 
 def _overlap(i: int, true: np.ndarray, latent: np.ndarray, sizes: np.ndarray) -> float:
     in_graph, in_map = (_nearest(distance, sizes.max(), true, i) for distance in (true, latent))
-    _, a, b = np.intersect1d(in_graph, in_map, True, return_indices=True)
+    _, a, b = np.intersect1d(in_graph, in_map, assume_unique=True, return_indices=True)
     return float(np.mean((np.maximum(a, b) < sizes[:, None]).sum(1) / sizes))
 
 

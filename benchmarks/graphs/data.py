@@ -32,15 +32,15 @@ def _read(name):
     root = data_folder()
     match name:
         case "Cora" | "CiteSeer" | "PubMed":
-            return _offline(datasets.Planetoid, root / "Planetoid", name)
+            return offline(datasets.Planetoid)(root / "Planetoid", name)[0]
         case "Photo":
-            return _offline(datasets.Amazon, root / "Amazon", name)
+            return offline(datasets.Amazon)(root / "Amazon", name)[0]
         case "CS":
-            return _offline(datasets.Coauthor, root / "Coauthor", name)
+            return offline(datasets.Coauthor)(root / "Coauthor", name)[0]
         case "Actor":
-            return _offline(datasets.Actor, root / "Actor")
+            return offline(datasets.Actor)(root / "Actor")[0]
         case "Tolokers":
-            return _offline(datasets.HeterophilousGraphDataset, root / "Heterophilous", name)
+            return offline(datasets.HeterophilousGraphDataset)(root / "Heterophilous", name)[0]
         case "WordNet":
             return _wordnet(root / "WordNet")
         case "Jinan":
@@ -75,13 +75,13 @@ def _largest(index, length=None):
     return LargestConnectedComponents()(data)
 
 
-def _offline(dataset, *arguments):
-    """The graph of a PyG data set whose raw files are in place. It never downloads."""
+def offline(dataset):
+    """A PyG data set class that expects its raw files to be in place, and never downloads."""
 
     def download(self):
         raise FileNotFoundError(f"{self.raw_dir} must hold {self.raw_file_names}.")
 
-    return type(dataset.__name__, (dataset,), {"download": download})(*arguments)[0]
+    return type(dataset.__name__, (dataset,), {"download": download})
 
 
 def _wordnet(folder):

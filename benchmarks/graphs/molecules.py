@@ -1,5 +1,6 @@
 """The loss on a GIN's node embeddings, in tasks on whole graphs."""
 
+import sys
 from functools import cache
 
 import torch
@@ -12,10 +13,13 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn import GIN, global_mean_pool
 
 from benchmarks.common import data_folder
+from benchmarks.graphs.data import offline
 from benchmarks.graphs.protocol import TUNING_SEED
 from benchmarks.runner import spread
 from pyg_ggae import GeometryPreservingLoss
 from pyg_ggae.transforms import AddGeodesics
+
+sys.modules["outdated"] = None  # keeps ogb from checking its version over the network
 
 _SCORES = {
     "ogbg-molbace": "ROC AUC",
@@ -44,13 +48,13 @@ def study(runner, name, objective, effort):
 @cache
 def _load(name):
     if name == "ENZYMES":
-        dataset = TUDataset(data_folder() / "TU", name, cleaned=True, use_node_attr=True)
+        dataset = offline(TUDataset)(data_folder() / "TU", name, cleaned=True, use_node_attr=True)
         spread_, mean = torch.std_mean(dataset.x, 0)
         return [AddGeodesics(k=16)(g.update({"x": (g.x - mean) / spread_})) for g in dataset], None
     from ogb.graphproppred import PygGraphPropPredDataset
 
     with torch.serialization.safe_globals([DataEdgeAttr, DataTensorAttr, GlobalStorage]):
-        dataset = PygGraphPropPredDataset(name, data_folder() / "OGB")
+        dataset = offline(PygGraphPropPredDataset)(name, data_folder() / "OGB")
     split = dataset.get_idx_split()
     return list(map(AddGeodesics(k=16), dataset)), [
         split[key] for key in ("train", "valid", "test")

@@ -67,11 +67,7 @@ def _run(device, case, method, budget, weight, seed):
     result["merit"] = -(1 - (val["knn"] + val["spearman"]) / 2) * val["recon"] ** 0.5
     if case == Case("robot_arm"):
         result |= predict(model, data, task.test[0], min(budget.steps, 3000))
-    return {
-        **result,
-        "weight": weight,
-        **{f"val_{s}": val[s] for s in ("knn", "spearman", "recon")},
-    }
+    return {**result, "weight": weight}
 
 
 @torch.no_grad()

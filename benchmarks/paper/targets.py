@@ -18,7 +18,7 @@ _ROWS = {
         Case("dsprites", "norm", 1),
         "stress",
         1,
-        {"steps": 9000, "image_batch": 48, "runs": 1, **_NETWORKS},
+        {"steps": 30_000, "image_batch": 48, "runs": 1, **_NETWORKS},
     ),
 }
 

@@ -128,7 +128,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if count == size:
             return np.arange(size)
         if self.landmarks == "random":
-            return np.sort(np.random.default_rng(self.random_state).choice(size, count, False))
+            return np.sort(
+                np.random.default_rng(self.random_state).choice(size, count, replace=False)
+            )
         points = self._known_points()
         means = MiniBatchKMeans(count, batch_size=4096, random_state=self.random_state)
         return np.unique(pairwise_distances_argmin(means.fit(points).cluster_centers_, points))

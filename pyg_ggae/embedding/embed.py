@@ -18,6 +18,7 @@ from pyg_ggae.graph.features import Features, as_features, is_frame
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.read import EdgeType, node_stores
+from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.training.encoding import takes_edges
 from pyg_ggae.training.fit import own_random_state
@@ -83,7 +84,7 @@ def embed(
         progress: Whether to show a progress bar.
     """
     dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    _checks.metric(metric, preserve)
+    _checks.preserve(preserve, metric)
     steps = None if steps is None else _checks.count("steps", steps)
     frame = data if x is None and not is_edge_list(data) else x
     data = data if isinstance(data, Geodesics) else as_data(data)
@@ -102,7 +103,7 @@ def embed(
         z = layout.coordinates(
             table, dim, preserve=preserve, metric=metric, seed=seed, progress=progress, **own
         )
-    result = of_layout(z, table, given, preserve, metric, is_planar)
+    result = of_layout(z, table, given, Goal(dim, preserve, metric), is_planar=is_planar)
     if not trains:
         _warn("no encoder is trained", device=device)
         if is_planar:
@@ -122,8 +123,10 @@ def embed(
     saved = Checkpoint(checkpoint, preserve=preserve, metric=metric, **run)
     training = Training(steps or STEPS, num_neighbors, device, saved, progress)
     with own_random_state(seed, device):
-        forced = method == "encoder" or encoder is not None
-        result = with_encoder(result, table, encoder, x, edge_index, training, forced, is_batch)
+        gives_z = method == "encoder" or encoder is not None
+        result = with_encoder(
+            result, table, encoder, x, edge_index, training, gives_z=gives_z, is_batch=is_batch
+        )
     if is_frame(frame) and x is not None:
         result.columns = [str(label) for label in frame.columns]
     return result

@@ -53,10 +53,11 @@ def with_encoder(
     x: Features | None,
     edge_index: Tensor | None,
     training: Training,
-    forced: bool,
+    *,
+    gives_z: bool,
     is_batch: bool,
 ) -> Embedding:
-    """``layout`` with a trained encoder, whose output is ``z`` if ``forced`` or as good."""
+    """``layout`` with a trained encoder, whose output is ``z`` if it ``gives_z`` or is as good."""
     is_stock, is_by_id = encoder is None, False
     if x is None:
         assert encoder is not None
@@ -87,7 +88,7 @@ def with_encoder(
     is_as_good = all(
         own.quality[s] >= layout.quality[s] - _TOLERANCE for s in ("recall", "spearman")
     ) and (layout.metric == "l2" or own.quality["error"] <= layout.quality["error"])
-    result = replace(own if forced or is_as_good else layout, encoder=encoder, scale=scale)
+    result = replace(own if gives_z or is_as_good else layout, encoder=encoder, scale=scale)
     result.num_neighbors = None if training.num_neighbors is None else list(training.num_neighbors)
     result.quality["overlaid"] = float(
         overlays or (result.z is z and not torch.equal(z, scale * codes))
@@ -124,7 +125,7 @@ def _positions(encoder: nn.Module, table: Geodesics) -> Tensor:
     )
     width = next((width for width in widths if isinstance(width, int)), 0)
     edges = Edges(*table.whole_graph.edges(), table.whole_graph.num_nodes)
-    found = positions_by_graph(edges, width if width > 0 else _POSITIONS, None, None, True, None)
+    found = positions_by_graph(edges, width if width > 0 else _POSITIONS)
     return torch.from_numpy(found[: table.num_nodes])
 
 

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.landmarks import Scaling
-from pyg_ggae.graph.sampled import SourceDistances, few_sources, reached
+from pyg_ggae.graph.sampled import SourceDistances, few_sources, reached, relative_errors
 from pyg_ggae.graph.spacing import NEIGHBORS
-from pyg_ggae.metrics import nearest_in_map, rank_correlation, relative_errors
+from pyg_ggae.metrics import nearest_in_map, rank_correlation
 
 # The shares from which the printout speaks up.
 _FOLDED = 0.1  # of the nodes, which lie beside a distant part

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pyg_ggae._checks import NORMS
 from pyg_ggae.graph.ids import as_ids, check_range
+from pyg_ggae.graph.points import without_own
 
 _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache
 
@@ -43,8 +44,7 @@ class Queries:
         own, size = rows.flatten().numpy(), len(self.z)
         options = {"distance_upper_bound": reach, "workers": torch.get_num_threads()}
         found = tree.query(tree.data[own], k + 1, p=self._order, **options)[1]
-        others = found != own[:, None]  # a copy of a node may come before it, or in its place
-        found = found[others & (others.cumsum(1) <= k)].reshape(*rows.shape, k)
+        found = without_own(found, own).reshape(*rows.shape, k)
         if self.names is None:
             return torch.from_numpy(np.where(found < size, found, -1))
         return self._name_of[found].tolist()

@@ -19,7 +19,7 @@ from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.read import Edges, EdgeType, read_edges, remembered, type_counts
 from pyg_ggae.layout.extension import place_new_nodes
-from pyg_ggae.layout.plans import plan_for
+from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
@@ -29,7 +29,8 @@ from pyg_ggae.typing import GraphLike, MatrixLike, Nodes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TENSORS = ("z", "distortion", "edge_index", "edge_length", "component")
+_TENSORS = ("z", "distortion", "edge_index")
+_OPTIONAL_TENSORS = ("edge_length", "component")
 
 
 @dataclass(repr=False, eq=False)
@@ -51,6 +52,7 @@ class Embedding:
         method: Whether the layout's ``"coordinates"`` or the ``"encoder"`` gave ``z``.
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
         metric: ``"l2"`` or ``"linf"``, in which ``z`` is to be measured.
+        component: ``[N]``, each node's connected component; by default that along ``edge_index``.
     """
 
     z: Tensor
@@ -62,7 +64,7 @@ class Embedding:
     method: str = "coordinates"
     names: list[Any] | None = None
     metric: str = "l2"
-    component: Tensor | None = None  # None in files of format version 1
+    component: Tensor | None = None
     # How the graph and the features were read, so that later ones are read alike.
     preserve: str = "distances"
     edge_length: Tensor | None = None
@@ -71,6 +73,12 @@ class Embedding:
     edge_types: list[EdgeType] | None = None
     columns: list[str] | None = None
     num_neighbors: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.component is None:
+            ends = self.edge_index.numpy()
+            graph = clean(Edges(ends, np.ones(ends.shape[1], np.float32), len(self.z)))
+            self.component = torch.from_numpy(graph.component[graph.bfs_id])
 
     @property
     def z_dict(self) -> dict[str, Tensor]:
@@ -98,10 +106,7 @@ class Embedding:
     def _queries(self) -> Queries:
         known = vars(self).get("_known")
         if known is None or known.z is not self.z or known.names is not self.names:
-            if self.component is None:
-                ends, size = self.edge_index.numpy(), len(self.z)
-                graph = clean(Edges(ends, np.ones(ends.shape[1], np.float32), size))
-                self.component = torch.from_numpy(graph.component[graph.bfs_id])
+            assert self.component is not None
             self._known = known = Queries(self.z, self.component, self.names, self.metric)
         return known
 
@@ -164,8 +169,8 @@ class Embedding:
             size, index, None if self.edge_length is None else self.edge_length.numpy(), graph
         )
         is_old = np.bincount(index.ravel(), minlength=size) > 0
-        plan = plan_for(self.preserve)._replace(metric=self.metric)
-        z = torch.from_numpy(place_new_nodes(self.z.numpy(), is_old, graph, plan)[rows])
+        goal = Goal(self.z.size(1), self.preserve, self.metric)
+        z = torch.from_numpy(place_new_nodes(self.z.numpy(), is_old, graph, goal)[rows])
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
@@ -178,7 +183,7 @@ class Embedding:
     def save(self, path: _archive.PathLike) -> None:
         """Writes the embedding and its encoder's weights, atomically and without pickle."""
         header = {part.name: getattr(self, part.name) for part in fields(self)}
-        tensors = {name: header.pop(name) for name in _TENSORS}
+        tensors = {name: header.pop(name) for name in (*_TENSORS, *_OPTIONAL_TENSORS)}
         if self.encoder is not None:
             header["encoder"] = "stock" if type(self.encoder) is FeatureEncoder else "custom"
             tensors.update(self.encoder.state_dict(prefix="encoder."))
@@ -206,9 +211,10 @@ class Embedding:
             encoder.load_state_dict(weights)
         values = {part.name: header[part.name] for part in fields(cls) if part.name in header}
         values |= {name: _archive.as_names(header.get(name)) for name in ("names", "edge_types")}
-        values |= {name: tensors[name] for name in _TENSORS[:3]}
-        values.setdefault("method", "coordinates" if encoder is None else "encoder")
-        values |= {name: tensors.get(name) for name in _TENSORS[3:]}
+        if header["version"] == 1:
+            values["method"] = "coordinates" if encoder is None else "encoder"
+        values |= {name: tensors[name] for name in _TENSORS}
+        values |= {name: tensors.get(name) for name in _OPTIONAL_TENSORS}
         return cls(**{**values, "encoder": encoder})
 
     def __repr__(self) -> str:
@@ -232,7 +238,7 @@ def _by_type(z: Tensor, counts: dict[str, int]) -> dict[str, Tensor]:
 
 
 def of_layout(
-    z: Tensor, table: Geodesics, given: Geodesics, preserve: str, metric: str, is_planar: bool
+    z: Tensor, table: Geodesics, given: Geodesics, goal: Goal, *, is_planar: bool
 ) -> Embedding:
     """The result for a layout of ``table``, which is the ``given`` graph or that one joined."""
     index, length = given.whole_graph.edges()
@@ -245,11 +251,22 @@ def of_layout(
     }
     if table is not given:
         quality["joined"] = len(given.component_size)
-    result = Embedding(z, z[:, 0], torch.from_numpy(index[:, own]), None, 1.0, quality)
-    result.edge_length, result.preserve = torch.from_numpy(length[own]), preserve
-    result.metric, result.component = metric, table.component.cpu()
-    for name in ("names", "length_source", "type_counts", "edge_types"):
-        setattr(result, name, getattr(given, name))
+    result = Embedding(
+        z,
+        distortion=torch.zeros(len(z)),
+        edge_index=torch.from_numpy(index[:, own]),
+        encoder=None,
+        scale=1.0,
+        component=table.component.cpu(),
+        quality=quality,
+        names=given.names,
+        metric=goal.metric,
+        preserve=goal.preserve,
+        edge_length=torch.from_numpy(length[own]),
+        length_source=given.length_source,
+        type_counts=given.type_counts,
+        edge_types=given.edge_types,
+    )
     result = judged(result, table)
     result.quality.update(
         {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
@@ -260,11 +277,9 @@ def of_layout(
 def judged(result: Embedding, table: Geodesics) -> Embedding:
     """``result`` with the distortion and the scores of its ``z``."""
     distortion = torch.zeros(len(result.z))
-    if (
-        table.distance.isfinite() & (table.distance > 0)
-    ).any():  # or copies of points fill all rows
-        distortion = GeometryPreservingLoss(table, metric=result.metric, global_weight=0).per_node(
-            result.z
-        )
+    has_lengths = (table.distance.isfinite() & (table.distance > 0)).any()
+    if has_lengths:  # or else copies of points fill all rows
+        geometry = GeometryPreservingLoss(table, metric=result.metric, global_weight=0)
+        distortion = geometry.per_node(result.z)
     quality = result.quality | measure(result.z, table.whole_graph, result.metric)
     return replace(result, distortion=distortion, quality=quality)

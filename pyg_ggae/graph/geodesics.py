@@ -216,7 +216,7 @@ class Geodesics:
         data = as_data(data)
         types = (self.node_type, self.edge_types) if isinstance(data, HeteroData) else (None, None)
         if not edges:
-            self._require(sum(store.num_nodes for store in node_stores(data, types[0])), True, "")
+            self._require(sum(store.num_nodes for store in node_stores(data, types[0])))
             return
         graph = clean(read_edges(data, "hops", *types))
         same = graph.fingerprint.listed in (0, self.fingerprint.listed, self.fingerprint.kept)
@@ -267,7 +267,7 @@ class Geodesics:
             self._graph = graph
         return self
 
-    def _require(self, num_nodes: int, same: bool, what: str) -> None:
+    def _require(self, num_nodes: int, same: bool = True, what: str = "") -> None:
         if num_nodes != self.num_nodes:
             reason = f"it has {self.num_nodes} nodes and this graph has {num_nodes}"
         elif not same:

@@ -18,10 +18,10 @@ _APART = 2.0  # from the largest component's centre to the others', in its radii
 def positions_by_graph(
     edges: Edges,
     width: int,
-    node_mask: Tensor | None,
-    edge_mask: Tensor | None,
-    normalize: bool,
-    graph_of: np.ndarray | None,
+    node_mask: Tensor | None = None,
+    edge_mask: Tensor | None = None,
+    normalize: bool = True,
+    graph_of: np.ndarray | None = None,
 ) -> np.ndarray:
     """Float32 ``[N, width]`` positions. ``graph_of`` gives the nodes of a batch their graph."""
     if graph_of is None:
@@ -36,7 +36,7 @@ def positions_by_graph(
         is_whole = node_mask is None or not node_mask[first:last].any()  # or held out as a whole
         kept_nodes = None if node_mask is None or is_whole else node_mask[first:last]
         kept_edges = None if edge_mask is None else edge_mask[own]
-        parts.append(positions_by_graph(part, width, kept_nodes, kept_edges, normalize, None))
+        parts.append(positions_by_graph(part, width, kept_nodes, kept_edges, normalize))
     return np.concatenate(parts)
 
 
@@ -121,6 +121,5 @@ def _reach(
     matrix = scipy.sparse.csr_array(
         (np.hstack([length[inner], first[border, row]]), ends), (total, total)
     )
-    return host, scipy.sparse.csgraph.dijkstra(matrix, indices=np.arange(len(new), total))[
-        :, : len(new)
-    ]
+    distance = scipy.sparse.csgraph.dijkstra(matrix, indices=np.arange(len(new), total))
+    return host, distance[:, : len(new)]

@@ -127,6 +127,12 @@ def reached(i: int, true: np.ndarray, most: int) -> np.ndarray:
     return nodes[nodes != i][:: -(-len(nodes) // most)]
 
 
+def relative_errors(true: np.ndarray, latent: np.ndarray) -> np.ndarray:
+    """|d/δ − 1| of the pairs whose δ is finite and above 0."""
+    counted = (true > 0) & (true < np.inf)
+    return np.abs(latent[counted] / true[counted] - 1)
+
+
 def as_graph(data: Any, edge_length: EdgeLength, node_type: str | None) -> Graph:
     if isinstance(data, Graph):
         return data

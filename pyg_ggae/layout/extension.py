@@ -12,21 +12,21 @@ from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.nearest import nearest_arrays, nearest_of
 from pyg_ggae.graph.read import Edges
 from pyg_ggae.graph.stress import Far, Near, SparseStress, nudge
-from pyg_ggae.layout.free import lay_out
-from pyg_ggae.layout.max_norm import MaxNormSteps, step_count
+from pyg_ggae.layout.free import default_steps, lay_out
+from pyg_ggae.layout.max_norm import MaxNormSteps
 from pyg_ggae.layout.nearest import WATCHED, updated
 from pyg_ggae.layout.packing import GAP, side_by_side
-from pyg_ggae.layout.plans import Plan
+from pyg_ggae.layout.plans import PLANS, Goal, Plan
 from pyg_ggae.layout.rank import RankSteps
 
-_SETTLING, _LATER = 20, range(20, 40)  # steps
-_MAX_NORM_STEPS = 100
-_LANDMARKS = 64
+# A new node starts beside its nearest old ones, so it needs far fewer steps than a whole layout.
+_SETTLING, _LATER, _MAX_NORM_STEPS = 20, range(20, 40), 100
+_LANDMARKS = 64  # as many as a step of stress draws
 _CLEARANCE = 10  # spacings between the map and new components
 _MOST_COMPARED = 512  # new nodes that meet all others; for more, the approximate search is faster
 
 
-def place_new_nodes(z: np.ndarray, is_old: np.ndarray, graph: Graph, plan: Plan) -> np.ndarray:
+def place_new_nodes(z: np.ndarray, is_old: np.ndarray, graph: Graph, goal: Goal) -> np.ndarray:
     """Coordinates for all of ``graph``, given those of its first nodes, of which some are old."""
     order = graph.node
     old = np.pad(is_old, (0, graph.num_nodes - len(z)))[order]
@@ -36,29 +36,26 @@ def place_new_nodes(z: np.ndarray, is_old: np.ndarray, graph: Graph, plan: Plan)
     lengths = graph.length[:: 1 + len(graph.length) // 2**16]
     unit = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
     if len(alone := np.sort(order[new & ~joined])):
-        own = _by_themselves(alone, graph, z.shape[1], unit, plan)
+        own = _by_themselves(alone, graph, unit, goal)
         own[:, 0] += z[:, 0].max() - own[:, 0].min() + _CLEARANCE * unit
         out[alone] = own
     if len(bfs_ids := np.flatnonzero(new & joined)):
-        out[order[bfs_ids]] = unit * _attach(out[order] / unit, bfs_ids, old, graph, unit, plan)
+        out[order[bfs_ids]] = unit * _attach(out[order] / unit, bfs_ids, old, graph, unit, goal)
     return out
 
 
-def _by_themselves(
-    nodes: np.ndarray, graph: Graph, dim: int, unit: float, plan: Plan
-) -> np.ndarray:
+def _by_themselves(nodes: np.ndarray, graph: Graph, unit: float, goal: Goal) -> np.ndarray:
     """A layout of the whole components with these sorted ids."""
     index, length = graph.edges()
     inside = np.isin(index[0], nodes)
     part = clean(Edges(np.searchsorted(nodes, index[:, inside]), length[inside], len(nodes)))
     if part.length.any():
-        plan = plan._replace(steps=step_count(part, dim)) if plan.metric == "linf" else plan
-        return lay_out(part, nearest_arrays(part), dim, plan, seed=0)
-    return unit * side_by_side(np.zeros((len(nodes), dim)), part.bounds, GAP)[part.bfs_id]
+        return lay_out(part, nearest_arrays(part), goal, default_steps(part, goal), seed=0)
+    return unit * side_by_side(np.zeros((len(nodes), goal.dim)), part.bounds, GAP)[part.bfs_id]
 
 
 def _attach(
-    z: np.ndarray, new: np.ndarray, old: np.ndarray, graph: Graph, unit: float, plan: Plan
+    z: np.ndarray, new: np.ndarray, old: np.ndarray, graph: Graph, unit: float, goal: Goal
 ) -> np.ndarray:
     """The rows ``new`` of ``z``, which is by BFS id and in ``unit``."""
     index, distance, spacing = nearest_of(graph, new)
@@ -74,15 +71,15 @@ def _attach(
     start = start / nearest.sum(1, keepdims=True)
     z[new] = start + nudge(near.spacing, z.shape[1], 0)
 
-    far = _landmarks(z, new, old, graph, index, to_old, plan.metric)
-    if plan.metric == "linf":
+    far = _landmarks(z, new, old, graph, index, to_old, goal.metric)
+    if goal.metric == "linf":
         steps = MaxNormSteps(z, new, near, far, seed=0)
         # A new node starts about one step from where it belongs.
         rate = float(np.median(near.spacing) / far.distance.mean())
         for step in range(_MAX_NORM_STEPS):
             steps.step(step, _MAX_NORM_STEPS, rate, start=0.3)
     else:
-        _fit_euclidean(z, new, near, far, graph, unit, plan)
+        _fit_euclidean(z, new, near, far, graph, unit, PLANS[goal.preserve])
     return np.where(to_old.min(1, keepdims=True) == 0, start, z[new])  # a copy lies on its original
 
 

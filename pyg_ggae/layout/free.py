@@ -3,8 +3,6 @@
 In Euclidean space they come from landmark Isomap, then sparse stress, then the rank term.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy
 import torch
@@ -24,9 +22,10 @@ from pyg_ggae.graph.target import landmark_count
 from pyg_ggae.layout import max_norm
 from pyg_ggae.layout.nearest import WATCHED, updated
 from pyg_ggae.layout.packing import GAP, apart, side_by_side
-from pyg_ggae.layout.plans import Plan, plan_for
+from pyg_ggae.layout.plans import PLANS, Goal
 from pyg_ggae.layout.rank import RankSteps
 from pyg_ggae.layout.realization import realize
+from pyg_ggae.typing import MatrixLike
 
 _SAVE_EVERY = 20  # steps; a multiple of all other intervals, so that resuming changes nothing
 _FIRST_LOOKS = 2  # extra ones, while the lists of the nearest in the map are still poor
@@ -48,22 +47,20 @@ def coordinates(
     Time and memory are linear in N. The arguments are those of ``embed``, and ``steps`` is by
     default 100, 400 with ``preserve="neighbors"``, and 40 to 1,500 with ``metric="linf"``.
     """
-    plan, dim, seed = plan_for(preserve), _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    _checks.metric(metric, preserve)
+    goal = Goal(_checks.count("dim", dim), _checks.preserve(preserve, metric), metric)
+    seed = _checks.count("seed", seed, 0)
     graph, table, merged = _distinct_nodes(geodesics)
-    if steps is None:
-        steps = max_norm.step_count(graph, dim) if metric == "linf" else plan.steps
-    plan = plan._replace(steps=_checks.count("steps", steps), metric=metric)
+    steps = default_steps(graph, goal) if steps is None else _checks.count("steps", steps)
     if not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint)
-    identity = {"graph": geodesics.fingerprint.lengths, "k": geodesics.k, "preserve": preserve}
-    checkpoint.require(**identity, dim=dim, seed=seed, steps=plan.steps, metric=metric)
+    identity = {"graph": geodesics.fingerprint.lengths, "k": geodesics.k}
+    checkpoint.require(**identity, **goal._asdict(), seed=seed, steps=steps)
     rows = graph.bfs_id[merged[geodesics.whole_graph.node]]
-    z = lay_out(graph, table, dim, plan, seed, (checkpoint, rows), progress)
+    z = lay_out(graph, table, goal, steps, seed, (checkpoint, rows), progress)
     return torch.from_numpy(z[merged[: geodesics.num_nodes]])
 
 
-def planar(geodesics: Geodesics, *points: Any) -> Tensor | None:
+def planar(geodesics: Geodesics, *points: MatrixLike | None) -> Tensor | None:
     """The ``[N, 2]`` drawing that has the graph's edge lengths, or ``None`` if there is none.
 
     Unlike a fit to shortest paths, it keeps bends and holes, so it makes an exact ``target=`` for
@@ -103,29 +100,33 @@ def _distinct_nodes(geodesics: Geodesics) -> tuple[Graph, Near, np.ndarray]:
     return graph, nearest_arrays(graph, geodesics.k or 32), merged
 
 
+def default_steps(graph: Graph, goal: Goal) -> int:
+    if goal.metric == "linf":
+        return max_norm.step_count(graph, goal.dim)
+    return PLANS[goal.preserve].steps
+
+
 def lay_out(
     graph: Graph,
     table: Near,
-    dim: int,
-    plan: Plan,
+    goal: Goal,
+    steps: int,
     seed: int,
     saving: tuple[Checkpoint, np.ndarray | slice] | None = None,
     progress: bool = False,
 ) -> np.ndarray:
     """Coordinates by the graph's ids. ``saving`` is a checkpoint, and the rows that it lists."""
     checkpoint, rows = saving or (Checkpoint(None), slice(None))
-    method = (_MaxNormLayout if plan.metric == "linf" else _EuclideanLayout)(
-        graph, table, dim, plan, seed
-    )
+    method = _METHODS[goal.metric](graph, table, goal, steps, seed)
     if checkpoint.done:
         method.z[rows], method.velocity[rows] = (
             checkpoint.state[n].numpy() for n in ("z", "velocity")
         )
         method.seen = checkpoint.state["seen"].numpy() if "seen" in checkpoint.state else None
-    steps = range(checkpoint.done, plan.steps)
-    for step in tqdm(steps, "layout", plan.steps, False, initial=steps.start, disable=not progress):
+    left = range(checkpoint.done, steps)
+    for step in tqdm(left, "layout", steps, leave=False, initial=left.start, disable=not progress):
         method.step(step)
-        is_due = (step + 1) % _SAVE_EVERY == 0 or step + 1 == plan.steps
+        is_due = (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps
         if is_due and checkpoint.path is not None:
             state = {"z": method.z[rows], "velocity": method.velocity[rows], "seen": method.seen}
             checkpoint.save(
@@ -140,7 +141,8 @@ class _EuclideanLayout:
 
     seen: np.ndarray | None = None
 
-    def __init__(self, graph: Graph, table: Near, dim: int, plan: Plan, seed: int) -> None:
+    def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
+        dim, plan = goal.dim, PLANS[goal.preserve]._replace(steps=steps)
         landmarks = Landmarks(graph, count=landmark_count(graph))
         start = (
             landmarks.coordinates(dim) + nudge(table.spacing[graph.node], dim, seed)[graph.bfs_id]
@@ -172,13 +174,20 @@ class _MaxNormLayout:
 
     seen: np.ndarray | None = None
 
-    def __init__(self, graph: Graph, table: Near, dim: int, plan: Plan, seed: int) -> None:
+    def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
+        dim = goal.dim
         near, far = by_bfs_id(graph, table, Landmarks(graph, count=max_norm.landmark_count(graph)))
-        self.z, self.unit, self._total = max_norm.landmark_distances(far, dim), far.unit, plan.steps
-        self._rate = max_norm.first_rate(self.z, far, plan.steps)
+        self.z, self.unit, self._total = max_norm.landmark_distances(far, dim), far.unit, steps
+        self._rate = max_norm.first_rate(self.z, far, steps)
         self.z += nudge(near.spacing, dim, seed) * (graph.sizes > dim)[graph.component, None]
         self._steps = max_norm.MaxNormSteps(self.z, np.arange(len(self.z)), near, far, seed)
         self.velocity = self._steps.velocity
 
     def step(self, step: int) -> None:
         self._steps.step(step, self._total, self._rate, start=0.5 - self._rate / 3)
+
+
+_METHODS: dict[str, type[_EuclideanLayout | _MaxNormLayout]] = {
+    "l2": _EuclideanLayout,
+    "linf": _MaxNormLayout,
+}

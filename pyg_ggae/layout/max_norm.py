@@ -12,6 +12,7 @@ import numpy as np
 
 from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads, scramble
 from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.sampled import relative_errors
 from pyg_ggae.graph.stress import Far, Near
 
 _PAIRS, _NEAR_PAIRS = 128, 8  # of a node in a step; those that are not near are with landmarks
@@ -77,7 +78,7 @@ def first_rate(z: np.ndarray, far: Far, steps: int) -> float:
     drawn = random.integers(counts[part[rows]])
     true = far.distance[drawn, rows] / far.unit
     found = np.abs(z[rows] - z[far.landmark[far.ptr[part[rows]] + drawn]]).max(1)
-    error = np.abs(found[true > 0] / true[true > 0] - 1).mean()
+    error = relative_errors(true, found).mean()
     return float(min(_MELTING * error, max(steps / 1000, 0.18) ** 1.5, 1.5))
 
 

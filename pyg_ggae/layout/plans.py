@@ -1,4 +1,4 @@
-"""How stress and the rank term share the steps of a layout, for each thing to preserve."""
+"""A layout's goal, and how stress and the rank term share the steps of a Euclidean one."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +7,14 @@ import numpy as np
 
 from pyg_ggae.graph.stress import SmallWorld, SparseStress
 from pyg_ggae.layout.rank import RankSteps, Similarity
+
+
+class Goal(NamedTuple):
+    """What a layout is for: the arguments of ``embed`` that have these names."""
+
+    dim: int
+    preserve: str
+    metric: str
 
 
 class Plan(NamedTuple):
@@ -25,7 +33,6 @@ class Plan(NamedTuple):
     reach: float  # the radius of a neighbourhood, in mean distances, at which that rate is halved
     look_every: int  # steps between two look-ups of the nearest in the map
     similarity: Similarity
-    metric: str = "l2"  # under "linf", only the steps count
 
     def similarity_in(self, dim: int) -> Similarity:
         """With more room, less extra attraction is needed to bring the positives near."""
@@ -86,9 +93,3 @@ PLANS = {
         ),
     ),
 }
-
-
-def plan_for(preserve: str) -> Plan:
-    if preserve not in PLANS:
-        raise ValueError(f"preserve must be 'distances' or 'neighbors', not {preserve!r}.")
-    return PLANS[preserve]

@@ -21,7 +21,7 @@ from pyg_ggae.loss.objective import TERMS, Objective
 from pyg_ggae.loss.setup import build_table, checked_target, length_unit
 from pyg_ggae.loss.sources import AttachedSource, Codes, Source, TableSource
 from pyg_ggae.loss.step import Step
-from pyg_ggae.loss.terms.alignment import regression_scale
+from pyg_ggae.loss.terms.alignment import compiled_alignment
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.loss.terms.stress import stress
 from pyg_ggae.loss.weights import default_weights
@@ -112,8 +112,7 @@ class GeometryPreservingLoss(Objective):
         super().__init__()
         if estimator not in _ESTIMATORS:
             raise ValueError(f"estimator must be one of {_ESTIMATORS}, not {estimator!r}.")
-        if preserve not in ("distances", "neighbors"):
-            raise ValueError(f"preserve must be 'distances' or 'neighbors', not {preserve!r}.")
+        self.preserve, self.metric = _checks.preserve(preserve, metric), metric
         if preserve == "neighbors" and estimator != "stress":
             raise ValueError("preserve='neighbors' has no local term. Leave estimator= out.")
         if metric == "linf" and estimator != "stress":
@@ -123,8 +122,7 @@ class GeometryPreservingLoss(Objective):
             )
         if not centered and estimator != "laplacian_slicing":
             raise ValueError("centered=False applies to estimator='laplacian_slicing' only.")
-        self.preserve, self.estimator, self.centered = preserve, estimator, centered
-        self.metric = _checks.metric(metric, preserve)
+        self.estimator, self.centered = estimator, centered
         self.check_graph, self._is_scoring = check_graph, False
         defaults = default_weights(estimator, preserve, metric)
         self.rank_weight = defaults[0] if rank_weight is None else rank_weight
@@ -216,7 +214,7 @@ class GeometryPreservingLoss(Objective):
         if step.z.size(0) == 0:
             return {name: step.z.sum() for name in TERMS}
         with full_precision(step.z):
-            local, rank, _ = self._near(step, True, True)
+            local, rank, _ = self._near(step, needs_rank=True, needs_local=True)
             assert local is not None
             assert rank is not None
             target = self._source.target(step.z, step.block, batch)
@@ -237,9 +235,12 @@ class GeometryPreservingLoss(Objective):
         """
         step = self._read(z, batch)
         with full_precision(step.z), torch.no_grad():
-            scale = float(stress(Step(step.z, step.block, None, self.metric, False), None)[1])
             if self._source.has_true_target and self.global_weight != 0:
-                scale = regression_scale(step, self._source.target(step.z, step.block, batch))
+                target = self._source.target(step.z, step.block, batch)
+                scale = abs(compiled_alignment(step, target).scale)
+            else:
+                step = Step(step.z, step.block, bandwidth=None, metric=self.metric, training=False)
+                scale = float(stress(step, near=None)[1])
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale

@@ -12,7 +12,7 @@ from pyg_ggae.loss.ops.gradient import is_plain_cpu, with_gradient
 from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.sources import Source
 from pyg_ggae.loss.step import Step
-from pyg_ggae.loss.terms.alignment import Target, misalignment, on_cpu
+from pyg_ggae.loss.terms.alignment import Target, compiled_alignment, misalignment
 from pyg_ggae.loss.terms.batch_kernel import batch_kernel
 from pyg_ggae.loss.terms.correlation import decorrelation
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
@@ -110,7 +110,7 @@ class Objective(Reporting):
     def _on_cpu(self, step: Step, target: Target | None, one_region: bool) -> Tensor:
         """The default loss from compiled code, which finds the gradient along with the value."""
         near = NearPairs(step, self._groups(step).numpy() if self._needs_rank else None)
-        far = on_cpu(step, target) if target is not None and near.has_pairs else None
+        far = compiled_alignment(step, target) if target is not None and near.has_pairs else None
         terms = near.stress, near.rank, 0.0 if far is None else far.value
         weights = self._weights(near.stress, near.rank)
         if self._report_to is not None:

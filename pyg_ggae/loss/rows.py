@@ -38,7 +38,7 @@ def readable_rows(batch: Any, num_rows: int, node_type: str | None) -> Rows:
     if not isinstance(batch, (Data, HeteroData)):
         n_id = as_ids(batch)
         require_rows(num_rows, n_id.size(0), "n_id")
-        return Rows(slice(None), n_id, False)
+        return Rows(slice(None), n_id, sampled=False)
 
     store = node_store(batch, node_type)
     if "n_id" not in store:

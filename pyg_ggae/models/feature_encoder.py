@@ -32,7 +32,7 @@ class FeatureEncoder(nn.Module):
         for inputs in (num_features, width, width):
             layers += [nn.Linear(inputs, width, dtype=torch.float32), nn.GELU()]
         # The loss ignores shifts, so a last bias would only wander with rounding errors.
-        self.layers = nn.Sequential(*layers, nn.Linear(width, dim, False, dtype=torch.float32))
+        self.layers = nn.Sequential(*layers, nn.Linear(width, dim, bias=False, dtype=torch.float32))
         self.register_buffer("shift", torch.zeros(dim, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -76,9 +76,8 @@ class Inputs:
             return call(x, edge_index)[n_id], x[n_id]
         found = self._sampler.sample_from_nodes(NodeSamplerInput(None, n_id))
         x = self._rows(found.node)
-        return call(x, torch.stack([found.row, found.col]).to(x.device))[: len(n_id)], x[
-            : len(n_id)
-        ]
+        z = call(x, torch.stack([found.row, found.col]).to(x.device))
+        return z[: len(n_id)], x[: len(n_id)]
 
     @torch.no_grad()
     def encode_all(self) -> Tensor:

@@ -28,7 +28,7 @@ from pyg_ggae.typing import GraphLike
 
 _COMPANIONS = {"stress": 3, "normalized": 16}  # a metric takes more pairs to see than a length
 _CHECKS, _INTERVAL = 20, (10, 250)  # in a run, and the fewest and most steps between two
-_VALIDATION_BATCHES = 4
+_VALIDATION_BATCHES = 4  # at a check, so that checks cost little beside the steps between them
 _WARM_UP = 0.3  # of the steps
 
 
@@ -105,15 +105,8 @@ def fit(
         checkpoint = Checkpoint(checkpoint)
     if checkpoint.path is not None:
         graph = 0 if table is None else table.fingerprint.lengths
-        plan: list[Any] = [
-            batch_size,
-            lr,
-            one_cycle,
-            patience,
-            checksum(groups),
-            checksum(held_out),
-        ]
-        plan.append(None if num_neighbors is None else list(num_neighbors))
+        hops = None if num_neighbors is None else list(num_neighbors)
+        plan = [batch_size, lr, one_cycle, patience, checksum(groups), checksum(held_out), hops]
         checkpoint.require(
             steps=steps, model=structure(trained), data=[graph, checksum(x)], plan=plan
         )
@@ -137,7 +130,8 @@ def fit(
             return lr * rate_factor((step + 0.5) / steps) if one_cycle else lr
 
         interval = int(np.clip(steps // _CHECKS, *_INTERVAL))
-        with tqdm(None, "fit", steps, False, initial=checkpoint.done, disable=not progress) as bar:
+        bar = tqdm(None, "fit", steps, leave=False, initial=checkpoint.done, disable=not progress)
+        with bar:
             for start in range(checkpoint.done, steps, interval):
                 if overfitting_checks(run.history, interval) >= patience:
                     break

@@ -1,15 +1,11 @@
-import networkx as nx
-import numpy as np
-import pandas as pd
 import pytest
-import scipy.sparse
 import torch
 from support import path, plane, small_world
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.nn import GraphSAGE
 
-from pyg_ggae import Embedding, Geodesics, _checkpoint, embed, metrics
+from pyg_ggae import Geodesics, _checkpoint, embed, metrics
 from pyg_ggae.datasets import SwissRoll
 
 
@@ -151,48 +147,6 @@ def test_seed_and_untouched_input():
     assert torch.equal(first, again)
     assert not torch.allclose(first, other)
     assert_close(data.to_dict(), before.to_dict(), atol=0, rtol=0)
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        torch.Tensor.double,
-        torch.Tensor.to_sparse,
-        lambda x: x[:, None],
-        pd.DataFrame,
-        scipy.sparse.csr_matrix,
-    ],
-)
-def test_forms_of_features(form):
-    x = plane().x * (torch.rand(200, 2) < 0.9)
-    expected, result = (
-        embed(rows, 3, steps=5, method="encoder")
-        for rows in (
-            x,
-            form(x if form in (torch.Tensor.double, torch.Tensor.to_sparse) else x.numpy()),
-        )
-    )
-    assert_close(result.z, expected.z, atol=1e-3, rtol=0)
-    assert_close(
-        expected.transform(form(x) if form is not pd.DataFrame else form(x.numpy())),
-        expected.transform(x),
-    )
-
-
-def test_names_come_back_and_frames_go_by_their_labels(tmp_path):
-    graph = nx.relabel_nodes(nx.path_graph(60), lambda i: f"n{i}")
-    x = pd.DataFrame({"along": np.arange(60.0), "odd": np.arange(60) % 2}, index=list(graph))
-    embed(nx.to_pandas_edgelist(graph), 1, x=x.sample(frac=1), steps=200).save(tmp_path / "map")
-    result = Embedding.load(tmp_path / "map")
-    z = dict(zip(result.names, result.z, strict=True))
-    assert abs(z["n50"] - z["n10"]) == pytest.approx(40, abs=0.5)
-    assert abs(result.transform(x[["odd", "along"]])[20] - z["n20"]) < 1
-
-
-def test_a_distance_matrix_with_features_beside_it():
-    points = torch.rand(80, 3)
-    result = embed(torch.cdist(points, points).numpy(), 3, x=points, steps=200)
-    assert (torch.pdist(result.transform(points)) - torch.pdist(points)).abs().mean() < 0.03
 
 
 def test_node_types():

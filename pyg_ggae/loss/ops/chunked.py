@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from pyg_ggae._checks import NORMS
 from pyg_ggae.loss.numerics import full_precision
 
 CHUNK = 2**26  # numbers in a chunk's differences
 
 
 def distances(z: Tensor, index: Tensor, metric: str) -> Tensor:
-    order = torch.inf if metric == "linf" else 2
-    parts = [torch.linalg.vector_norm(step, order, 2) for _, step in _differences(z, index)]
+    parts = [torch.linalg.vector_norm(step, NORMS[metric], 2) for _, step in _differences(z, index)]
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 

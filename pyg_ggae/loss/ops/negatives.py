@@ -16,9 +16,7 @@ from torch.nn.functional import pad
 from pyg_ggae._operators import operator
 from pyg_ggae.loss.ops.chunked import CHUNK
 from pyg_ggae.loss.ops.cpu import negatives as cpu
-from pyg_ggae.loss.ops.cpu.negatives import BUCKET, CENTERS, NEAREST
-
-_NO_GROUP = 2**31 - 1
+from pyg_ggae.loss.ops.cpu.negatives import BUCKET, CELL_AT, CENTERS, GROUP_AT, NEAREST, NO_GROUP
 
 
 def nearest_in_torch(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) -> Tensor:
@@ -29,7 +27,7 @@ def nearest_in_torch(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) ->
     slots = torch.arange(count * height, device=z.device)
     slot = torch.empty_like(order).scatter_(0, order, slots[:size])
     members = pad(order, (0, len(slots) - size)).view(count, height)
-    labels = pad(labels[order], (0, len(slots) - size), value=_NO_GROUP).view(count, height)
+    labels = pad(labels[order], (0, len(slots) - size), value=NO_GROUP).view(count, height)
     # Each row's skipped rows as columns of its bucket, or as the spare column on either side.
     columns = (slot[skipped[members]] - slots[::height, None, None]).clamp_(-1, height).add_(1)
 
@@ -40,7 +38,7 @@ def nearest_in_torch(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) ->
         points = z[some]
         points = points - points[:, :1]  # products of far-away points would cancel
         # Squared distances, less each row's own squared norm, which does not change its order.
-        squares = points.square().sum(2).masked_fill_(label == _NO_GROUP, torch.inf)
+        squares = points.square().sum(2).masked_fill_(label == NO_GROUP, torch.inf)
         excess = torch.baddbmm(squares[:, None], points, points.mT, alpha=-2)
         excess.masked_fill_(label[:, :, None] != label[:, None], torch.inf)
         excess.diagonal(dim1=1, dim2=2).fill_(torch.inf)
@@ -68,12 +66,13 @@ def random_others(skipped: Tensor, group: Tensor, draw: Tensor, count: int) -> T
 
 def _labels(group: Tensor) -> Tensor:
     """``group``, but such that the rows of no group sort last."""
-    return group & _NO_GROUP
+    return group & NO_GROUP
 
 
 def _order(labels: Tensor, draw: Tensor, cell: Tensor | int = 0) -> Tensor:
     """The rows by label, cell and draw."""
-    return (draw >> 9).add_(cell, alpha=2**22).add_(labels, alpha=2**32).argsort(stable=True)
+    key = (draw >> (31 - CELL_AT)).add_(cell, alpha=2**CELL_AT).add_(labels, alpha=2**GROUP_AT)
+    return key.argsort(stable=True)
 
 
 def _cells(z: Tensor, group: Tensor, draw: Tensor) -> Tensor:

@@ -39,7 +39,8 @@ def misalignment(step: Step, goal: Target) -> Tensor:
     scale for all. The maximum norm has no rotations, so there the axes are compared as they are.
     """
     if is_plain_cpu(step.z):
-        found, slopes = on_cpu(step, goal), np.zeros_like(step.z.numpy(force=True), order="C")
+        found = compiled_alignment(step, goal)
+        slopes = np.zeros_like(step.z.numpy(force=True), order="C")
         found.add_gradient(1.0, slopes)
         return with_gradient(step.z, step.z.new_tensor(found.value), torch.from_numpy(slopes))
 
@@ -55,8 +56,7 @@ def misalignment(step: Step, goal: Target) -> Tensor:
         own = torch.arange(z.size(0), device=z.device)
         component = torch.where(goal.frame < 0, -1 - own, goal.frame)  # each of those is alone
         count = max(1, min(goal.num_frames, z.size(0) // 2))
-        z, target, turned = _per_component(z, target, component, count)
-        turned = turned if turns else target
+        z, target, turned = _per_component(z, target, component, count, turns)
     fit, spread = _dot(turned, z), _dot(target, target)
     best = divide(fit, _dot(z, z))
     slope = best / torch.threshold(spread, 0, 1.0)
@@ -69,17 +69,11 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
     return a.flatten().dot(b.flatten())
 
 
-def on_cpu(step: Step, goal: Target) -> Alignment:
-    frame = None if goal.frame is None else goal.frame.numpy()
-    z, target = step.z.numpy(force=True), goal.coordinates.numpy()[:, : step.z.size(1)]
-    return Alignment(z, target, frame, turns=step.metric == "l2")
-
-
-def regression_scale(step: Step, goal: Target) -> float:
-    """The s for which s·z is nearest to the target, without a rotation."""
+def compiled_alignment(step: Step, goal: Target) -> Alignment:
+    """The term from compiled code, on the CPU."""
     frame = None if goal.frame is None else goal.frame.numpy(force=True)
-    parts = step.z.numpy(force=True), goal.coordinates.numpy(force=True)
-    return abs(Alignment(*parts, frame, turns=False).scale)
+    z, target = step.z.numpy(force=True), goal.coordinates.numpy(force=True)[:, : step.z.size(1)]
+    return Alignment(z, target, frame, turns=step.metric == "l2")
 
 
 def _center(values: Tensor) -> Tensor:
@@ -88,9 +82,12 @@ def _center(values: Tensor) -> Tensor:
 
 
 def _per_component(
-    z: Tensor, target: Tensor, component: Tensor, count: int
+    z: Tensor, target: Tensor, component: Tensor, count: int, turns: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Centres each component, and turns its target, in shapes that depend on ``count`` alone."""
+    """z and the target with each component centred, and that target at its best rotation.
+
+    The shapes depend on ``count``, a bound on the number of components, and on no value.
+    """
     size, width = target.shape
     component, order = component.sort(stable=True)
     first = torch.searchsorted(component, component)
@@ -99,9 +96,13 @@ def _per_component(
     both = both - both.index_select(0, first)
     total = torch.zeros_like(both).index_add(0, first, both)
     both = both - total.index_select(0, first) / members[:, None]
+    own = torch.arange(size, device=z.device)
+    back = torch.empty_like(order).scatter(0, order, own)
+    z, target = both[back, width:], both[back, :width]
+    if not turns:
+        return z, target, target
 
     # Lone rows are zero now, so they may ride along with the component before them.
-    own = torch.arange(size, device=z.device)
     group = (((own == first) & (members > 1)).cumsum(0) - 1).clamp(min=0)
     # Cut the groups into zero-padded tiles of equal height, for one batched product.
     height = -(-size // count)
@@ -114,8 +115,7 @@ def _per_component(
     owner = group.new_zeros(2 * count).scatter(0, tile, group)
     cross = products.new_zeros(count, *products.shape[1:]).index_add(0, owner, products)
     turned = (tiles[:, :, :width] @ _nearest_rotation(cross)[owner]).flatten(0, 1)
-    back = torch.empty_like(order).scatter(0, order, own)
-    return both[back, width:], both[back, :width], turned[slot[back]]
+    return z, target, turned[slot[back]]
 
 
 def _nearest_rotation(matrix: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ A squared distance is not negative, so its bits sort as it does. With a column's
 of those bits, the nearest column is the least of some integers, which vector instructions find.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads
 
 NEAREST, BUCKET = 8, 256  # negatives a row, and the most rows among which they are the nearest
 CENTERS = 32  # in each of two sets; a row's nearest in both name one of 32² cells of z
-_BUCKETS_A_TASK = 3
+# Rows are sorted by one integer: their group from this bit up, then their cell, then their draw.
+GROUP_AT, CELL_AT = 32, 22
+NO_GROUP = 2**31 - 1  # the label −1 without its sign, so that it sorts last
+_BUCKETS_A_TASK = 3  # fewer would cost more to hand to a thread than to search
 _STRIDE = BUCKET + 16  # of the scratch rows, which a power of two would crowd in the cache
 
 
@@ -25,11 +28,19 @@ class _Scratch(NamedTuple):
     keys: np.ndarray  # the same memory, as unsigned integers
 
 
+class _Buckets(NamedTuple):
+    """The sorted rows, cut into runs of ``height``."""
+
+    order: np.ndarray  # [b] the row in each slot
+    slot: np.ndarray  # [b] the slot of each row
+    height: int
+
+
 def nearest_others(
     z: np.ndarray, skipped: np.ndarray, group: np.ndarray, draw: np.ndarray
 ) -> np.ndarray:
     size, count = len(z), -(-len(z) // BUCKET)
-    key = ((group & (2**31 - 1)) << 32) | (draw >> 9)
+    key = ((group & NO_GROUP) << GROUP_AT) | (draw >> (31 - CELL_AT))
     if size > BUCKET:
         late = np.where(group < 0, 2**31, draw)
         drawn = late.argpartition(2 * CENTERS)[: 2 * CENTERS]
@@ -38,7 +49,7 @@ def nearest_others(
     order = key.argsort()
     slot, out = np.empty(size, np.int64), np.empty((size, NEAREST), np.int32)
     slot[order] = np.arange(size)
-    task = z, skipped, group, order, slot, -(-size // count), out
+    task = z, skipped, group, _Buckets(order, slot, -(-size // count)), out
     in_threads(lambda a, b: _search_buckets(*task, _scratch(z), a, b), count, _BUCKETS_A_TASK)
     return out
 
@@ -88,7 +99,7 @@ def _measure(scratch: _Scratch, i: int, width: int) -> None:
 
 
 @compiled_bare
-def _least(keys: np.ndarray, start: int, count: int, floor: Any) -> np.int64:
+def _least(keys: np.ndarray, start: int, count: int, floor: np.int64) -> np.int64:
     """The least key of at least ``floor``. Those below it wrap round, and are out of the way."""
     unsigned = keys.dtype.type
     least = unsigned(-1)
@@ -113,7 +124,8 @@ def _add_cells(
         _measure(scratch, first, len(centers))
         for a in range(min(4, stop - low)):
             cell = _least(keys, a * _STRIDE, half, first) % CENTERS * CENTERS
-            key[low + a] |= (cell + _least(keys, a * _STRIDE + half, half, first) % CENTERS) << 22
+            cell += _least(keys, a * _STRIDE + half, half, first) % CENTERS
+            key[low + a] |= cell << CELL_AT
 
 
 @compiled_bare
@@ -121,14 +133,13 @@ def _search_buckets(
     z: np.ndarray,
     skipped: np.ndarray,
     group: np.ndarray,
-    order: np.ndarray,
-    slot: np.ndarray,
-    height: int,
+    buckets: _Buckets,
     out: np.ndarray,
     scratch: _Scratch,
     start: int,
     stop: int,
 ) -> None:
+    order, slot, height = buckets
     rows, columns, squared, keys = scratch
     squared[0] = np.inf
     barred, width = np.int64(keys[0]), (height + 63) // 64 * 64
