@@ -21,10 +21,8 @@ def roll(hole, size, seed):
 def open_box(size, seed):
     """Five faces of a cube. It has no flat chart, so the truth is the paths of a 30-NN graph."""
     generator = torch.Generator().manual_seed(seed)
-    x, face = (
-        torch.rand(size, 3, generator=generator),
-        torch.randint(5, (size,), generator=generator),
-    )
+    x = torch.rand(size, 3, generator=generator)
+    face = torch.randint(5, (size,), generator=generator)
     x[torch.arange(size), face // 2] = (face % 2).float()
     return x, KNNGraph(30)(Data(x=x)), face
 

@@ -53,7 +53,7 @@ def million():
                 2, lambda: plain_nearest(symmetric_matrix(data), 32)
             ),
         },
-        rounds=1,
+        rounds=3,
     )
     header("a million nodes", "time", "against two threads")
     for name, value in times.items():

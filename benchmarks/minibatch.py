@@ -75,10 +75,8 @@ def loaders():
     for name, data in (("10-NN", knn_graph(10**6)), ("power law", power_law_graph(10**6, 10**7))):
         data, hops = with_features(data, 128), {"num_neighbors": [15, 10], "shuffle": True}
         ours = GeodesicLoader(data, Geodesics(data), batch_size=60, **hops)
-        theirs, wanted = (
-            NeighborLoader(data, batch_size=1000, **hops),
-            ours(list(range(60))).num_nodes,
-        )
+        theirs = NeighborLoader(data, batch_size=1000, **hops)
+        wanted = ours(list(range(60))).num_nodes
         size = next(n for n in range(10, 10**4, 10) if theirs(list(range(n))).num_nodes >= wanted)
         sources = {"ours": ours, "pyg-lib": NeighborLoader(data, batch_size=size, **hops)}
         draws = {key: partial(next, iter(loader)) for key, loader in sources.items()}

@@ -26,11 +26,9 @@ def with_embed(data, seed):
 
 def with_loop(data, seed, **options):
     torch.manual_seed(seed)
-    encoder, mean, spread = (
-        nn.Sequential(*mlp([3, 128, 128, 128, 2], nn.GELU)),
-        data.x.mean(0),
-        data.x.std(0),
-    )
+    encoder = nn.Sequential(*mlp([3, 128, 128, 128, 2], nn.GELU))
+    mean = data.x.mean(0)
+    spread = data.x.std(0)
     geometry = GeometryPreservingLoss(data, **options)
     batches = forever(GeodesicLoader(data, geometry.geodesics, batch_size=256, drop_last=True))
 

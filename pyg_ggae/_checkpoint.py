@@ -4,6 +4,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor, nn
 
@@ -26,11 +27,9 @@ class Checkpoint:
         self._run: dict[str, Any] = {}
         if path is not None and _archive.located(path).exists():
             header, self.state = _archive.read(path, "checkpoint")
-            self._run, self.done, self.notes = (
-                header["run"],
-                header["done"],
-                header.get("notes", {}),
-            )
+            self._run = header["run"]
+            self.done = header["done"]
+            self.notes = header.get("notes", {})
         self.require(**run)
 
     def require(self, **run: Any) -> None:
@@ -51,7 +50,7 @@ class Checkpoint:
             _archive.write(self.path, "checkpoint", header, {**self.state, **state})
 
 
-def checksum(values: Any) -> int:
+def checksum(values: "Tensor | scipy.sparse.csr_array | None") -> int:
     """Of a tensor's or a sparse matrix's numbers, whatever their type. ``None`` gives 0."""
     if values is None:
         return 0

@@ -2,12 +2,11 @@
 
 import math
 from numbers import Integral
-from typing import Any
 
 NORMS = {"l2": 2.0, "linf": math.inf}  # the order of each metric
 
 
-def count(name: str, value: Any, minimum: int = 1) -> int:
+def count(name: str, value: object, minimum: int = 1) -> int:
     """``value`` as a whole number of at least ``minimum``."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of {minimum} or more, not {value!r}.")
@@ -32,7 +31,7 @@ def preserve(name: str, in_metric: str) -> str:
     return name
 
 
-def positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+def positive(name: str, value: float, *, or_zero: bool = False) -> float:
     """``value`` as a finite number above 0."""
     if isinstance(value, str) or not (0 < value < math.inf or (or_zero and value == 0)):
         bound = "of 0 or more" if or_zero else "above 0"

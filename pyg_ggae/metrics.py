@@ -9,7 +9,7 @@ from torch import Tensor
 from pyg_ggae import _checks
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.sampled import ALL_SOURCES, Codes, SourceDistances, relative_errors
+from pyg_ggae.graph.sampled import ALL_SOURCES, Scored, SourceDistances, relative_errors
 from pyg_ggae.graph.spacing import TIE
 from pyg_ggae.typing import GraphLike
 
@@ -20,7 +20,7 @@ _RANKED_PAIRS, _SAMPLED_PAIRS = 2**23, 2**19  # for Spearman, from all nodes and
 
 
 def evaluate(
-    z: Codes,
+    z: Scored,
     reference: GraphLike,
     *,
     ks: Sequence[int] = range(10, 201, 10),
@@ -84,7 +84,7 @@ def evaluate(
 
 
 def recall(
-    z: Codes,
+    z: Scored,
     reference: GraphLike,
     *,
     k: int = 10,
@@ -113,7 +113,7 @@ def recall(
 
 
 def strict_recall(
-    z: Codes,
+    z: Scored,
     reference: GraphLike,
     *,
     num_sources: int | None = None,
@@ -145,7 +145,7 @@ def strict_recall(
 
 
 def distortion(
-    z: Codes,
+    z: Scored,
     reference: GraphLike,
     metric: str = "l2",
     *,

@@ -21,7 +21,7 @@ from pyg_ggae.graph.lengths import EdgeLength, as_column
 from pyg_ggae.graph.points import METRICS, as_points, close_pairs, nearest_pairs, pair_lengths
 from pyg_ggae.graph.positions import positions_by_graph
 from pyg_ggae.graph.read import MATRICES, connectivity, graph_labels, read_edges
-from pyg_ggae.typing import GraphLike, MatrixLike
+from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
 __all__ = ["AddGeodesics", "AddLandmarkPE", "AffinityToLength", "KNNGraph", "RadiusGraph"]
 
@@ -103,7 +103,7 @@ class AddLandmarkPE(_Transform):
         return data
 
 
-def _with_columns(x: Any, columns: Tensor) -> Any:
+def _with_columns(x: MatrixLike, columns: Tensor) -> Features:
     """``x`` with more columns: sparse if it was, and in a type that rounds neither part."""
     if scipy.sparse.issparse(x):
         return scipy.sparse.hstack([x, scipy.sparse.csr_array(columns.numpy(force=True))], "csr")
@@ -178,7 +178,9 @@ class RadiusGraph(_Transform):
         return _connect(data, self.attr, "euclidean", lambda some: close_pairs(some, self.radius))
 
 
-def _connect(data: Any, attr: str | None, metric: str, rule: Callable[[Features], Tensor]) -> Data:
+def _connect(
+    data: Data | MatrixLike, attr: str | None, metric: str, rule: Callable[[Features], Tensor]
+) -> Data:
     """``data`` with the edges that ``rule`` finds among the points of each of its graphs."""
     if not isinstance(data, Data):
         x = as_matrix(data, "the points")
@@ -262,7 +264,7 @@ class AffinityToLength(_Transform):
         return data
 
 
-def _affinity_graph(data: Any, attr: str) -> Any:
+def _affinity_graph(data: GraphLike, attr: str) -> PyGData:
     if isinstance(data, (Data, HeteroData)) or is_instance(data, "networkx", "Graph"):
         return as_data(data)
     if is_frame(data) and not data.index.equals(data.columns):

@@ -32,10 +32,8 @@ def test_installs_and_runs(route, tmp_path):
     shutil.copytree(ROOT / "pyg_ggae", source / "pyg_ggae", ignore=shutil.ignore_patterns("__pyc*"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    pip, offline = (
-        [sys.executable, "-m", "pip"],
-        ["--no-deps", "--no-build-isolation", "--no-index"],
-    )
+    pip = [sys.executable, "-m", "pip"]
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
     if route == "wheel":
         run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, source)
         (package,) = tmp_path.glob("*.whl")

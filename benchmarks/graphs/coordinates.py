@@ -103,10 +103,8 @@ def pymde(data, dim, loss, seed, effort, device):
         i, j = np.nonzero((random.random(found.shape) < share) & np.isfinite(found) & (found > 0))
         parts.append((some[i], j, found[i, j]))
     i, j, length = (torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True))
-    pairs, start = (
-        torch.stack([i, j], 1).long().sort().values,
-        landmarks(data, dim, None, seed, effort, device) / unit,
-    )
+    pairs = torch.stack([i, j], 1).long().sort().values
+    start = landmarks(data, dim, None, seed, effort, device) / unit
     start = start + 0.1 * torch.randn_like(start)
     start -= start.mean(0)
     pairs, distortion = pairs.to(device), getattr(pymde.losses, loss)(length.float().to(device))

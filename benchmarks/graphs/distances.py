@@ -12,8 +12,8 @@ from benchmarks.common import data_folder
 from benchmarks.graphs.data import load, table
 from benchmarks.runner import spread
 from pyg_ggae import embed
-from pyg_ggae.graph.landmarks import Landmarks
-from pyg_ggae.graph.stress import by_bfs_id
+from pyg_ggae.graph.landmarks import Landmarks, draw_landmarks
+from pyg_ggae.graph.stress import all_nodes
 from pyg_ggae.layout import max_norm
 from pyg_ggae.transforms import AddLandmarkPE
 
@@ -39,7 +39,7 @@ def _run(name, method, dim, seed, effort):
     options = {"seed": seed, "steps": 2 if effort.smoke else None, "progress": False}
     if method == "untrained":
         landmarks = Landmarks(graph, count=max_norm.landmark_count(graph))
-        far = by_bfs_id(graph, table(name).as_arrays(), landmarks)[1]
+        far = all_nodes(graph, table(name).as_arrays(), landmarks).far
         z = torch.from_numpy(far.unit * max_norm.landmark_distances(far, dim)[graph.bfs_id])
     elif method == "GNN":
         torch.manual_seed(seed)
@@ -59,7 +59,7 @@ def _run(name, method, dim, seed, effort):
     pairs, near = table(name).induced(torch.arange(data.num_nodes))
     result |= {"error": error(i, j, true), "near": error(*pairs, near)}
     if name == "Jinan":  # the queries whose answers the method never saw
-        landmarks = Landmarks(graph, count=max_norm.landmark_count(graph)).chosen
+        landmarks = draw_landmarks(graph.num_nodes, max_norm.landmark_count(graph))
         seen = torch.isin(torch.stack([i, j]), torch.from_numpy(graph.node[landmarks])).any(0)
         seen |= (table(name).index[i] == j[:, None]).any(1) | (
             table(name).index[j] == i[:, None]

@@ -89,12 +89,10 @@ def _full_batch(name, geometry, seed, effort):
 
 
 def _mini_batch(name, geometry, seed, effort):
-    data, model = (
-        Data(
-            x=torch.cat([load(name).x, _positions(name)], dim=1), edge_index=load(name).edge_index
-        ),
-        GraphSAGE(160, 128, 2, 32),
+    data = Data(
+        x=torch.cat([load(name).x, _positions(name)], dim=1), edge_index=load(name).edge_index
     )
+    model = GraphSAGE(160, 128, 2, 32)
     options = {"batch_size": 512, "num_neighbors": [10, 10], "drop_last": True}
     batches = forever(GeodesicLoader(data, geometry.geodesics, **options))
 

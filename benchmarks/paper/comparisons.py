@@ -34,9 +34,9 @@ class Experiment(NamedTuple):
 
 
 def experiments():
-    found, ours = {}, OURS
+    found = {}
     for name in TITLES:
-        studies = [(Case(name), method) for method in (*ours, *RIVALS)]
+        studies = [(Case(name), method) for method in (*OURS, *RIVALS)]
         found[name] = Experiment(studies, partial(_comparison, name))
     found["ranks"] = Experiment([study for e in found.values() for study in e.studies], _ranks)
 
@@ -45,18 +45,18 @@ def experiments():
         found[name] = Experiment(studies, partial(_plain, name, title, columns))
 
     cases = [Case("dsprites", "norm", 1)]
-    add("dsprites_l1", "dSprites with L1 lengths", cases, [*ours, "SPAE-graph"], 6)
+    add("dsprites_l1", "dSprites with L1 lengths", cases, [*OURS, "SPAE-graph"], 6)
     cases = [Case("swiss_roll"), Case("dsprites")]
-    add("slicing", "Estimators", cases, [*ours, "slicing, paper", "slicing, centred"], 4)
+    add("slicing", "Estimators", cases, [*OURS, "slicing, paper", "slicing, centred"], 4)
     cases = [Case("swiss_roll", "limit", 10), Case("swiss_roll", "limit", 100)]
-    add("search_limit", "Search limit", cases, ours, 4)
+    add("search_limit", "Search limit", cases, OURS, 4)
     for name in ("swiss_roll", "robot_arm"):
         cases = [Case(name, "drop", share) for share in _SHARES]
-        methods = [*ours, "SPAE-graph", *["stress, scaffold"] * (name == "swiss_roll")]
+        methods = [*OURS, "SPAE-graph", *["stress, scaffold"] * (name == "swiss_roll")]
         add(f"missing_edges_{name}", f"Missing edges, {TITLES[name]}", cases, methods, 5)
     # From about 1.5 on, no edge joins the classes, so more stretch changes nothing.
     cases = [Case("mnist_3_8", "stretch", stretch) for stretch in (1, 1.1, 1.2, 1.5)]
-    studies = [*((case, method) for method in ours for case in cases), (cases[2], "AE")]
+    studies = [*((case, method) for method in OURS for case in cases), (cases[2], "AE")]
     found["mnist_3_8"] = Experiment(studies, _digits)
     return found
 
@@ -205,7 +205,7 @@ def path_errors(runner, budget):
             largest = np.bincount(connected_components(matrix)[1]).max() / data.num_nodes
             error = np.abs(paths[reached] / true[reached] - 1).mean()
             limited = f"{factor * times['limited']:.2f}" if name == "swiss_roll" else ""
-            timing = [f"{factor * times['all']:.2f}", limited, f"{times['ours']:.3f}"]
+            timing = [f"{factor * times['all']:.2f}", limited, f"{times['OURS']:.3f}"]
             rows.append([TITLES[name], share, f"{largest:.1%}", f"{error:.0%}", *timing])
     header = [
         "data",

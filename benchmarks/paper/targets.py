@@ -11,9 +11,9 @@ _NETWORKS = {"paper_networks": True, "rate": 2e-3}
 # The case, the method, α, and how the long budget changes.
 _ROWS = {
     "Swiss roll": (Case("swiss_roll"), "stress", 3, {}),
-    "85% dropped, k = 3": (Case("swiss_roll", "drop", 0.85), "stress, k=3", 3, {}),
-    "90% dropped, scaffold": (Case("swiss_roll", "drop", 0.9), "stress, scaffold", 3, {}),
-    "Rotating MNIST": (Case("rotating_mnist"), "stress", 10, {"steps": 7000, **_NETWORKS}),
+    "85% dropped, k = 1": (Case("swiss_roll", "drop", 0.85), "stress, k=1", 3, {}),
+    "90% dropped, k = 1, scaffold": (Case("swiss_roll", "drop", 0.9), "stress, scaffold", 3, {}),
+    "Rotating MNIST": (Case("rotating_mnist"), "stress", 300, {"steps": 12_000, **_NETWORKS}),
     "dSprites, L1": (
         Case("dsprites", "norm", 1),
         "stress",

@@ -85,23 +85,28 @@ def load(case, budget):
     def sized(make, sizes, argument):
         return splits(lambda split: make(split=split, **{argument: sizes[split != "train"]}))
 
-    images = budget.image_batch
     match case.data:
         case "swiss_roll":
             task = Task(*sized(datasets.SwissRoll, budget.roll_points, "num_nodes"), 2, 1000, 0.2)
         case "dsprites":
             norm = case.value if case.change == "norm" else 2
-            task = Task(*splits(partial(datasets.DSprites, norm=norm)), 3, images, 0.02)
+            task = Task(*splits(partial(datasets.DSprites, norm=norm)), 3, budget.image_batch, 0.02)
         case "rotating_mnist":
             make = partial(datasets.RotatingMNIST, data_folder() / "MNIST")
             task = Task(*sized(make, budget.digits, "num_sequences"), 2, 360, 200)
         case "coil20":  # cycles twice as long as MNIST's take four times its bandwidth
             task = Task(*splits(partial(_COIL20, data_folder() / "COIL20")), 3, 360, 800)
         case "robot_arm":
-            task = Task(*sized(datasets.RobotArm, budget.arcs, "num_sequences"), 2, images)
+            task = Task(
+                *sized(datasets.RobotArm, budget.arcs, "num_sequences"), 2, budget.image_batch
+            )
         case "mnist_3_8":
             make = partial(datasets.StretchedMNIST, data_folder() / "MNIST", stretch=case.value)
-            task = Task(*sized(make, [20 * count for count in budget.arcs], "num_nodes"), 2, images)
+            task = Task(
+                *sized(make, [20 * count for count in budget.arcs], "num_nodes"),
+                2,
+                budget.image_batch,
+            )
     if case.change == "drop":
         drop_edges(
             task.data, task.data.x if case.data == "swiss_roll" else task.data.chart, case.value

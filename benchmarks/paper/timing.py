@@ -39,31 +39,47 @@ def step_times(runner, budget):
 
 
 def _measure(device, budget):
-    case, steps = Case("dsprites"), min(budget.steps, 8 if device == "cpu" else 100)
-    task, trainers, setup, nodes = load(case, budget), {}, [], []
+    case, steps = Case("dsprites"), min(budget.steps, 20 if device == "cpu" else 100)
+    task, trainers, setup, sizes = load(case, budget), {}, [], {}
     wanted = min(100, budget.image_batch)
+    batch_sizes = dict.fromkeys(_NAMES, wanted) | {"stress": _matching_size(case, budget, wanted)}
     data = copy.copy(task.data).to(device, "x")
-    methods.build("stress", case, budget, 1)  # compiles the searches
-    for name in _NAMES:
+    for name, size in batch_sizes.items():
         start = time.perf_counter()
         model = methods.build(name, case, budget, methods.first_weight(name, task), published=True)
         setup.append(time.perf_counter() - start)
-        train = partial(fit, model.to(device), data, lr=1e-4, progress=False)
-        # Anchors share companions, so a loader's batch has fewer nodes than were asked for.
-        size = round(wanted**2 / _mean_nodes(model, partial(train, batch_size=wanted), steps))
-        trainers[name] = partial(train, batch_size=size, steps=steps)
-        nodes.append(_mean_nodes(model, trainers[name], steps))
+        sizes[name] = _watch_batches(model)
+        options = {"batch_size": size, "steps": steps, "lr": 1e-4, "progress": False}
+        trainers[name] = partial(fit, model.to(device), data, **options)
     seconds = race(trainers, 1 if budget.name == "smoke" else 3)  # fit waits for the device
-    times = np.array(list(seconds.values())) * 100 / steps
-    return {"steps": times, "setup": np.array(setup), "nodes": np.array(nodes)}
+    return {
+        "steps": np.array(list(seconds.values())) * 100 / steps,
+        "setup": np.array(setup),
+        "nodes": np.array([np.mean(found) for found in sizes.values()]),
+    }
 
 
-def _mean_nodes(model, train, steps):
+def _matching_size(case, budget, wanted):
+    """The ``batch_size`` at which the default loss gets as many nodes as the others do.
+
+    Anchors share companions, so a loader's batch has fewer nodes than were asked for.
+    """
+
+    def mean_nodes(name, size):
+        model = methods.build(name, case, budget, 1)
+        sizes, steps = _watch_batches(model), min(budget.steps, 60)
+        fit(model, load(case, budget).data, batch_size=size, steps=steps, progress=False)
+        return np.mean(sizes)
+
+    plain = mean_nodes("AE", wanted)
+    candidates = range(wanted, 3 * wanted // 2, 4)
+    return min(candidates, key=lambda size: abs(mean_nodes("stress", size) - plain))
+
+
+def _watch_batches(model):
+    """A list that gains the number of nodes of each batch that ``model`` trains on."""
     sizes = []
-
-    def count(module, inputs):
-        sizes.extend([len(inputs[0])] * module.training)
-
-    with model.encoder.register_forward_pre_hook(count):
-        train(steps=steps)
-    return np.mean(sizes)
+    model.encoder.register_forward_pre_hook(
+        lambda encoder, inputs: sizes.extend([len(inputs[0])] * encoder.training)
+    )
+    return sizes

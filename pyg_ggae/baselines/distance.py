@@ -1,7 +1,6 @@
 """Autoencoders that compare latent distances with those of the data, over all pairs of a batch."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +21,7 @@ from pyg_ggae.typing import BatchLike, GraphLike
 class _AllPaths:
     """Every shortest path of a graph, in N × (largest component) numbers."""
 
-    def __init__(self, data: Any, edge_length: EdgeLength) -> None:
+    def __init__(self, data: GraphLike, edge_length: EdgeLength) -> None:
         graph = clean(read_edges(data, edge_length)).require_edges()
         starts, sizes = graph.bounds[:-1], graph.sizes
         if (pairs := graph.num_nodes * int(sizes.max())) > MAX_PAIRS:
@@ -36,7 +35,7 @@ class _AllPaths:
             np.stack([graph.bfs_id, starts[graph.component][graph.bfs_id]])
         )
 
-    def among(self, batch: Any, num_rows: int, device: torch.device) -> Tensor:
+    def among(self, batch: BatchLike | None, num_rows: int, device: torch.device) -> Tensor:
         """The distances of the pairs i < j, in the order of ``torch.pdist``."""
         self.table = self.table.to(device)
         n_id = node_ids(batch, num_rows, self.bfs_ids.size(1))
@@ -51,7 +50,7 @@ class _PairPenalty(Regularized):
         self,
         encoder: nn.Module,
         decoder: nn.Module,
-        graph: GraphLike,
+        graph: GraphLike | None,
         edge_length: EdgeLength,
         weight: float,
     ) -> None:
@@ -59,7 +58,7 @@ class _PairPenalty(Regularized):
         require_graph_for(edge_length, graph)
         self._paths = None if graph is None else _AllPaths(graph, edge_length)
 
-    def _pairs(self, z: Tensor, x: Tensor, batch: Any) -> tuple[Tensor, Tensor]:
+    def _pairs(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> tuple[Tensor, Tensor]:
         """Latent and data distances of the pairs i < j."""
         if self._paths is None:
             return torch.pdist(z), torch.pdist(x.detach().flatten(1)).to(z)

@@ -1,7 +1,5 @@
 """The geometry-regularised autoencoder, and the PHATE embedding that it is drawn towards."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy.spatial.distance import cdist
@@ -10,9 +8,9 @@ from torch import Tensor, nn
 from pyg_ggae import _checks
 from pyg_ggae._extras import needs
 from pyg_ggae.baselines.plain import Regularized, node_ids
-from pyg_ggae.typing import BatchLike
+from pyg_ggae.typing import ArrayLike, BatchLike
 
-_MOST_POINTS = 2000
+_MOST_POINTS = 2000  # the diffusion operator is dense, so more are replaced by k-means centres
 
 
 class GRAE(Regularized):
@@ -22,7 +20,7 @@ class GRAE(Regularized):
     """
 
     def __init__(
-        self, encoder: nn.Module, decoder: nn.Module, target: Any, *, weight: float = 100.0
+        self, encoder: nn.Module, decoder: nn.Module, target: ArrayLike, *, weight: float = 100.0
     ) -> None:
         super().__init__(encoder, decoder, weight)
         target = torch.as_tensor(target).detach().cpu().double()

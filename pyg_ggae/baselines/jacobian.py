@@ -7,7 +7,7 @@ from torch.func import jvp, vjp, vmap
 from pyg_ggae.baselines.plain import Regularized
 from pyg_ggae.typing import BatchLike
 
-_EXACT_WIDTH = 3
+_EXACT_WIDTH = 3  # of z; the exact metric takes a pass through the decoder for each axis
 
 
 def pullback_metric(decoder: nn.Module, z: Tensor) -> Tensor:

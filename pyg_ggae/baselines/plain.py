@@ -10,10 +10,11 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _checks
 from pyg_ggae.graph.ids import as_ids, check_not_labels, check_range
+from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.rows import require_batch_features, require_rows
 from pyg_ggae.models.ggae import require_same_shape
-from pyg_ggae.typing import BatchLike
+from pyg_ggae.typing import BatchLike, GraphLike
 
 
 class AE(Reporting):
@@ -95,7 +96,7 @@ def squared_error(decoded: Tensor, x: Tensor, reduction: str = "none") -> Tensor
     return mse_loss(decoded, x, reduction=reduction)
 
 
-def node_ids(batch: Any, num_rows: int, num_nodes: int) -> Tensor:
+def node_ids(batch: BatchLike | None, num_rows: int, num_nodes: int) -> Tensor:
     """The ids, on the CPU, of the rows of a batch."""
     if isinstance(batch, Data) and "n_id" not in batch:
         raise ValueError("The batch has no n_id. Set data.n_id = torch.arange(data.num_nodes).")
@@ -109,6 +110,6 @@ def node_ids(batch: Any, num_rows: int, num_nodes: int) -> Tensor:
     return n_id
 
 
-def require_graph_for(edge_length: Any, graph: Any) -> None:
+def require_graph_for(edge_length: EdgeLength, graph: GraphLike | None) -> None:
     if edge_length is not None and graph is None:
         raise ValueError("edge_length= describes a graph. Pass one too, or leave it out.")

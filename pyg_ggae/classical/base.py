@@ -1,6 +1,6 @@
 """What all five estimators share: their input, their landmarks, and a connected graph."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import scipy.sparse
@@ -19,11 +19,12 @@ from pyg_ggae.graph.features import is_instance
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.points import close_pairs, nearest_pairs, pair_lengths
 from pyg_ggae.graph.read import Edges, connectivity, read_edges
+from pyg_ggae.typing import GraphLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_LANDMARK_PAIRS = 1_000_000_000
+_MOST_LANDMARK_PAIRS = 1_000_000_000  # 4 GB
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -36,7 +37,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     random_state: int | None
     _MOST_NODES, _MOST_LANDMARKS, _USUAL_LANDMARKS = 10_000, 10_000, 500
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: GraphLike, y: object = None) -> Self:
         """Embeds ``[N, D]`` points, or a graph, whose points are ``pos`` or else ``x``."""
         _checks.count("n_components", self.n_components)
         if self.landmarks not in ("random", "kmeans"):
@@ -53,11 +54,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self._n_features_out = self.n_components
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: GraphLike, y: object = None) -> np.ndarray:
         """The ``[N, n_components]`` coordinates of ``X``, which stay in ``embedding_``."""
         return self.fit(X).embedding_
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: GraphLike) -> np.ndarray:
         """Places new points in the fitted map."""
         check_is_fitted(self, "embedding_")
         self._known_points()
@@ -80,7 +81,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _padded(self, z: np.ndarray) -> np.ndarray:
         return np.pad(z, ((0, 0), (0, self.n_components - z.shape[1])))
 
-    def _read_points(self, X: Any, reset: bool, optional: bool = False) -> np.ndarray | None:
+    def _read_points(self, X: GraphLike, reset: bool, optional: bool = False) -> np.ndarray | None:
         if isinstance(X, Data):
             X = X.x if X.pos is None else X.pos
             if X is None and optional:

@@ -6,7 +6,7 @@ from pyg_ggae._jit import compiled_simd, in_threads, inline
 
 # How much a landmark counts: by 1/δ as in Sammon's mapping, or by latent distance as in CDA.
 INVERSE, STEP, EXPONENTIAL = range(3)
-_STEPS = 40
+_STEPS = 40  # for a point; few suffice, since it starts at its nearest landmark
 
 
 def place(z: np.ndarray, distance: np.ndarray, weighting: int, reach: np.ndarray) -> np.ndarray:

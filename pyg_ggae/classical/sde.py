@@ -13,7 +13,7 @@ from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.points import nearest_pairs, nearest_points
 
-_LINEAR_NEIGHBORS = 12
+_LINEAR_NEIGHBORS = 12  # from which a point is rebuilt: enough to surround it on a surface
 
 
 class SemidefiniteEmbedding(Estimator):

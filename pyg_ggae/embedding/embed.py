@@ -22,7 +22,7 @@ from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.training.encoding import takes_edges
 from pyg_ggae.training.fit import own_random_state
-from pyg_ggae.typing import GraphLike, MatrixLike
+from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
 _METHODS = ("auto", "coordinates", "encoder")
 
@@ -132,7 +132,7 @@ def embed(
     return result
 
 
-def _table(data: Any, **options: Any) -> Geodesics:
+def _table(data: PyGData | Geodesics, **options: Any) -> Geodesics:
     options = {name: value for name, value in options.items() if value is not None}
     if not isinstance(data, Geodesics):
         return Geodesics(data, **options)
@@ -141,13 +141,13 @@ def _table(data: Any, **options: Any) -> Geodesics:
     return data
 
 
-def _of_nodes(data: Any, name: str, table: Geodesics) -> Any:
+def _of_nodes(data: PyGData | Geodesics, name: str, table: Geodesics) -> MatrixLike | None:
     """An attribute of the embedded nodes, if they are of one type and have it."""
     stores = [] if data is table else node_stores(data, table.node_type)
     return getattr(stores[0], name, None) if len(stores) == 1 else None
 
 
-def _features(x: Any, table: Geodesics) -> Features | None:
+def _features(x: MatrixLike | None, table: Geodesics) -> Features | None:
     if x is None:
         return None
     if is_frame(x) and (table.names is not None or x.index.dtype.kind == "i"):
@@ -162,7 +162,9 @@ def _features(x: Any, table: Geodesics) -> Features | None:
     return features
 
 
-def _trains(method: str, x: Features | None, encoder: nn.Module | None, hops: Any) -> bool:
+def _trains(
+    method: str, x: Features | None, encoder: nn.Module | None, hops: Sequence[int] | None
+) -> bool:
     """Whether an encoder is to be trained, if the arguments agree on that."""
     if method not in _METHODS:
         raise ValueError(f"method must be one of {_METHODS}, not {method!r}.")
@@ -179,7 +181,7 @@ def _trains(method: str, x: Features | None, encoder: nn.Module | None, hops: An
     return can_train and method != "coordinates"
 
 
-def _warn(reason: str, **unused: Any) -> None:
+def _warn(reason: str, **unused: object) -> None:
     for name, value in unused.items():
         if value is not None:
             warnings.warn(f"{name}= has no effect, since {reason}.", stacklevel=3)

@@ -25,8 +25,8 @@ from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
 from pyg_ggae.training.encoding import Inputs, takes_ids
 from pyg_ggae.training.fit import fit
 
-STEPS = 2000
-_BATCH_SIZE, _RATE = 1024, 5e-3
+# The layout is a fixed target, which a small MLP follows at a higher rate than fit's default.
+STEPS, _BATCH_SIZE, _RATE = 2000, 1024, 5e-3
 _PATIENCE = 6  # checks; at this rate, fewer can fail by chance on features that fit exactly
 _HELD_OUT, _MOST_HELD_OUT, _FEWEST_HELD_OUT = 0.1, 500, 10  # a share, and numbers of nodes
 _TOLERANCE = 0.005  # in recall and in Spearman, within which the encoder counts as equally good

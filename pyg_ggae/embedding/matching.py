@@ -1,6 +1,6 @@
 """Finds the nodes of a finished embedding in an enlarged graph, and checks that they match."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from pyg_ggae.graph.clean import Graph
 _OTHER_UNIT = 1.5  # the factor by which most lengths may change, as travel times do
 
 
-def rows_by_name(old: list[Any], new: list[Any] | None) -> np.ndarray:
+def rows_by_name(old: list[Hashable], new: list[Hashable] | None) -> np.ndarray:
     """The row of each ``new`` node, if the ``old`` keep theirs and the others follow."""
     row = {name: i for i, name in enumerate(old)}
     if missing := row.keys() - set(new or ()):

@@ -1,7 +1,5 @@
 """What the features say about a graph's components: whether they are pieces of one shape."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,14 +8,18 @@ from torch_geometric.data import Data
 from pyg_ggae.graph.convert import POINT_NEIGHBORS
 from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.nearest import DEFAULT_K
 from pyg_ggae.graph.points import as_points, nearest_pairs, pair_lengths
+from pyg_ggae.typing import MatrixLike
 
 _INTERLEAVED = 0.1  # of the nodes, which have one of another component among their nearest
 _EXPLAINED = 0.05  # the relative error with which distances between points give the edges' lengths
 _SAMPLED = 20_000  # edges
 
 
-def joined(table: Geodesics, candidates: list[Any], node_mask: Tensor | None) -> Geodesics:
+def joined(
+    table: Geodesics, candidates: list[MatrixLike | None], node_mask: Tensor | None
+) -> Geodesics:
     """``table``, or a new one if some of the nodes' ``candidates`` for points join its pieces."""
     if len(table.component_size) == 1 or table.whole_graph.num_nodes > table.num_nodes:
         return table
@@ -25,7 +27,7 @@ def joined(table: Geodesics, candidates: list[Any], node_mask: Tensor | None) ->
     return next(filter(None, found), table)
 
 
-def _joined_by(table: Geodesics, points: Any, node_mask: Tensor | None) -> Geodesics | None:
+def _joined_by(table: Geodesics, points: MatrixLike, node_mask: Tensor | None) -> Geodesics | None:
     """The graph with the missing edges between near ``points``, if it is one shape in pieces.
 
     That needs its edges to be as long as the points are apart, and its components to interleave.
@@ -47,7 +49,7 @@ def _joined_by(table: Geodesics, points: Any, node_mask: Tensor | None) -> Geode
     if not _interleave(pairs, table.component.cpu(), len(kept)):
         return None
     edges = {"edge_index": np.hstack([index, pairs]), "edge_length": np.hstack([length, extra])}
-    return Geodesics(Data(**edges, num_nodes=table.num_nodes), k=table.k or 32)
+    return Geodesics(Data(**edges, num_nodes=table.num_nodes), k=table.k or DEFAULT_K)
 
 
 def are_alike(table: Geodesics, x: Features, is_batch: bool) -> bool:

@@ -1,5 +1,6 @@
 """Reads distances and nearest nodes off an embedding."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor
 from pyg_ggae._checks import NORMS
 from pyg_ggae.graph.ids import as_ids, check_range
 from pyg_ggae.graph.points import without_own
+from pyg_ggae.typing import Nodes
 
 _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache
 
@@ -18,10 +20,12 @@ _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache
 class Queries:
     """Answers for the rows ``z``, of which those in different components are infinitely far."""
 
-    def __init__(self, z: Tensor, component: Tensor, names: list[Any] | None, metric: str) -> None:
+    def __init__(
+        self, z: Tensor, component: Tensor, names: list[Hashable] | None, metric: str
+    ) -> None:
         self.z, self.names, self._component, self._order = z, names, component, NORMS[metric]
 
-    def distance(self, i: Any, j: Any) -> Tensor:
+    def distance(self, i: Nodes, j: Nodes) -> Tensor:
         first, second = self._rows(i), self._rows(j)
         try:
             first, second = torch.broadcast_tensors(first, second)
@@ -39,7 +43,7 @@ class Queries:
         apart = self._component[first] != self._component[second]
         return torch.cat(parts).view(first.shape).masked_fill_(apart, torch.inf)
 
-    def neighbors(self, nodes: Any, k: int) -> Any:
+    def neighbors(self, nodes: Nodes, k: int) -> Tensor | list[Any]:
         rows, (tree, reach) = self._rows(nodes), self._tree
         own, size = rows.flatten().numpy(), len(self.z)
         options = {"distance_upper_bound": reach, "workers": torch.get_num_threads()}
@@ -50,7 +54,7 @@ class Queries:
         return self._name_of[found].tolist()
 
     @cached_property
-    def _tree(self) -> tuple[Any, float]:
+    def _tree(self) -> tuple["scipy.spatial.KDTree", float]:
         """A k-d tree with one more axis, along which components lie out of each other's reach."""
         z = self.z.double().numpy()
         reach = 2 * float(np.linalg.norm(np.ptp(z, axis=0))) or 1.0
@@ -62,18 +66,15 @@ class Queries:
         return np.fromiter([*(self.names or ()), None], object)
 
     @cached_property
-    def _row_of(self) -> dict[Any, int]:
+    def _row_of(self) -> dict[Hashable, int]:
         return {name: row for row, name in enumerate(self.names or ())}
 
     def _rows(self, nodes: Any) -> Tensor:
         """The rows of one node or of an array of them, by name if the graph has names."""
         if self.names is None:
-            is_array = isinstance(nodes, Tensor)
-            ids = (
-                nodes.cpu()
-                if is_array
-                else torch.tensor(np.asarray(nodes, None if np.size(nodes) else int))
-            )
+            if not isinstance(nodes, Tensor):
+                nodes = torch.tensor(np.asarray(nodes, None if np.size(nodes) else int))
+            ids = nodes.cpu()
             check_range(as_ids(ids.flatten()), len(self.z))
             return ids.long()
         shape: tuple[int, ...]

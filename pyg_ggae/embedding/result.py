@@ -1,5 +1,6 @@
 """What ``embed`` returns."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,7 +25,7 @@ from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
 from pyg_ggae.training.encoding import Inputs
-from pyg_ggae.typing import GraphLike, MatrixLike, Nodes
+from pyg_ggae.typing import Colors, GraphLike, MatrixLike, Nodes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +63,7 @@ class Embedding:
     scale: float
     quality: dict[str, float] = field(default_factory=dict)
     method: str = "coordinates"
-    names: list[Any] | None = None
+    names: list[Hashable] | None = None
     metric: str = "l2"
     component: Tensor | None = None
     # How the graph and the features were read, so that later ones are read alike.
@@ -124,10 +125,8 @@ class Embedding:
         if isinstance(x, Data):
             if x.x is None:
                 raise ValueError("This Data has no features in x. To use its edges, call extend.")
-            x, edge_index = (
-                x.x,
-                with_edge_index(x)[0].edge_index if edge_index is None else edge_index,
-            )
+            edge_index = with_edge_index(x)[0].edge_index if edge_index is None else edge_index
+            x = x.x
         if is_frame(x) and self.columns is not None:
             x = x.rename(columns=str)
             if missing := [label for label in self.columns if label not in x]:
@@ -140,7 +139,7 @@ class Embedding:
 
     def extend(
         self, data: GraphLike, *, edge_length: EdgeLength = None, node_type: str | None = None
-    ) -> Any:
+    ) -> Tensor | dict[Any, Tensor]:
         """Places new nodes by their edges, and returns all coordinates, with the old unchanged.
 
         ``data`` is the enlarged graph, with the old nodes first. It is read as the embedded one
@@ -175,7 +174,9 @@ class Embedding:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
 
-    def plot(self, color: Any = None, *, edges: bool = True, ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, color: Colors | None = None, *, edges: bool = True, ax: "Axes | None" = None
+    ) -> "Axes":
         """Draws the first two axes, coloured by one value per node: by default the distortion."""
         shown, label = (self.distortion, "local stress") if color is None else (color, "")
         return plot.embedding(self.z, self.edge_index, color=shown, label=label, edges=edges, ax=ax)

@@ -3,8 +3,6 @@
 Nodes are named by their offset from the row's owner, which batching does not change.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,6 +12,7 @@ from pyg_ggae.graph.nearest import nearest
 from pyg_ggae.graph.spacing import spacing
 from pyg_ggae.graph.stress import Near
 from pyg_ggae.graph.target import refined_coordinates
+from pyg_ggae.typing import Store
 
 
 def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
@@ -35,17 +34,17 @@ def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
     return {name: torch.from_numpy(value) for name, value in arrays.items()}
 
 
-def is_attached(store: Any) -> bool:
+def is_attached(store: Store) -> bool:
     return "geodesic_offset" in store
 
 
-def components(store: Any) -> Tensor:
+def components(store: Store) -> Tensor:
     """Per node, the position of the first node of its component."""
     root = store.geodesic_root
     return root + torch.arange(root.size(0), device=root.device)
 
 
-def is_displaced(store: Any) -> Tensor:
+def is_displaced(store: Store) -> Tensor:
     """Per node, whether it no longer stands next to the node that it was attached next to."""
     before, after = store.geodesic_rank.unbind(1)
     return before.roll(-1) != torch.where(after == 0, 0, before + 1)

@@ -1,18 +1,19 @@
 """The one place where a graph is cleaned. Everything later trusts its result."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline, scramble
 from pyg_ggae.graph.read import Edges
+from pyg_ggae.typing import ArrayLike
 
 # Stands in for the length of a masked edge: being least, it wins over duplicates and reverses.
 _HELD_OUT = np.float32(-1)
 _INFINITY = 0x7F800000  # as a float32
-_SHUFFLE = 2654435761
+_SHUFFLE = 2654435761  # Knuth's multiplier, so that equally long edges are in no order of their ids
 _UNSHUFFLE = pow(_SHUFFLE, -1, 2**32)
 _SHORT_ROW = 64  # edges, up to which an insertion sort is the fastest
 _ROWS = 16_384  # for a thread at a time
@@ -24,6 +25,14 @@ class Fingerprint(NamedTuple):
     listed: int  # every edge, masked and infinite ones included
     kept: int  # the edges that count
     lengths: int  # those, with their lengths
+
+
+class CSR(NamedTuple):
+    """A graph's edges for compiled code. Those of node u are ``ptr[u]`` to ``ptr[u + 1]``."""
+
+    ptr: np.ndarray
+    neighbor: np.ndarray
+    length: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,10 @@ class Graph:
     @property
     def num_nodes(self) -> int:
         return len(self.node)
+
+    @property
+    def csr(self) -> CSR:
+        return CSR(self.ptr, self.neighbor, self.length)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -87,7 +100,9 @@ class Graph:
         return self
 
 
-def clean(edges: Edges, node_mask: Any = None, edge_mask: Any = None) -> Graph:
+def clean(
+    edges: Edges, node_mask: ArrayLike | None = None, edge_mask: ArrayLike | None = None
+) -> Graph:
     """Makes edges two-way, keeps the least of duplicates, and drops loops and masked edges."""
     index, length, num_nodes = edges.ends, edges.length, edges.num_nodes
     num_rows = num_nodes - edges.num_waypoints
@@ -101,18 +116,16 @@ def clean(edges: Edges, node_mask: Any = None, edge_mask: Any = None) -> Graph:
     degree = np.empty(num_nodes, np.int32)
     hashes: list[tuple[int, int, int]] = []
     in_threads(lambda a, b: hashes.append(_tidy(start, keys, degree, a, b)), num_nodes, _ROWS)
-    node, bfs_id, bounds = _breadth_first(start, keys, degree)
+    node, bfs_id, bounds = _breadth_first_order(start, keys, degree)
 
     ptr = np.concatenate([[0], np.cumsum(degree[node], dtype=np.int64)])
-    neighbor, bits = np.empty(ptr[-1], np.int32), np.empty(ptr[-1], np.int32)
-    in_threads(
-        lambda a, b: _renumber(start, keys, bfs_id, ptr, neighbor, bits, a, b), num_nodes, _ROWS
-    )
+    csr = CSR(ptr, np.empty(ptr[-1], np.int32), np.empty(ptr[-1], np.float32))
+    in_threads(lambda a, b: _renumber(start, keys, bfs_id, csr, a, b), num_nodes, _ROWS)
     fingerprint = Fingerprint(*np.bitwise_xor.reduce(np.array(hashes)).tolist())
-    return Graph(ptr, neighbor, bits.view(np.float32), node, bfs_id, bounds, fingerprint, num_rows)
+    return Graph(*csr, node, bfs_id, bounds, fingerprint, num_rows)
 
 
-def _mask(mask: Any, size: int, what: str) -> np.ndarray:
+def _mask(mask: ArrayLike, size: int, what: str) -> np.ndarray:
     mask = torch.as_tensor(mask)
     if mask.dtype != torch.bool or mask.shape != (size,):
         raise ValueError(
@@ -233,7 +246,7 @@ def _tidy_rows(
 
 
 @compiled
-def _breadth_first(
+def _breadth_first_order(
     start: np.ndarray, keys: np.ndarray, degree: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     num_nodes = len(degree)
@@ -268,15 +281,9 @@ def _breadth_first(
 
 @compiled
 def _renumber(
-    start: np.ndarray,
-    keys: np.ndarray,
-    bfs_id: np.ndarray,
-    ptr: np.ndarray,
-    neighbor: np.ndarray,
-    bits: np.ndarray,
-    low: int,
-    high: int,
+    start: np.ndarray, keys: np.ndarray, bfs_id: np.ndarray, out: CSR, low: int, high: int
 ) -> None:
+    ptr, neighbor, bits = out.ptr, out.neighbor, out.length.view(np.int32)
     for u in range(low, high):
         first = ptr[bfs_id[u]]
         for j in range(ptr[bfs_id[u] + 1] - first):

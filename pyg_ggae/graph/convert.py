@@ -5,8 +5,9 @@ and ``pos``.
 """
 
 import re
+from collections.abc import Hashable
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -17,6 +18,11 @@ from torch_geometric.utils import to_undirected
 
 from pyg_ggae.graph.features import Features, as_matrix, is_frame, is_instance
 from pyg_ggae.graph.points import as_points, nearest_pairs, pair_lengths
+from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
+
+if TYPE_CHECKING:
+    import networkx
+    import pandas
 
 POINT_NEIGHBORS = 10  # that each of a set of points is joined to
 _MOST_DENSE = 5000  # nodes of a dense distance matrix, in which every pair is an edge
@@ -27,7 +33,7 @@ _RESERVED = ("x", "y", "pos", "face", "adj", "adj_t", "batch", "ptr", "num_nodes
 _NUMBER = re.compile(r"[^\w]*\d[\d.,'\s]*\D*")  # also with a decimal comma or a unit
 
 
-def as_data(graph: Any) -> Data | HeteroData:
+def as_data(graph: GraphLike) -> PyGData:
     """Any graph that we accept. Points become their 10-NN graph, with themselves as ``x``."""
     if isinstance(graph, (Data, HeteroData)):
         return graph
@@ -51,24 +57,24 @@ def as_data(graph: Any) -> Data | HeteroData:
     return data
 
 
-def frame_names(rows: Any) -> list[Any] | None:
+def frame_names(rows: MatrixLike) -> list[Hashable] | None:
     """The index of a DataFrame, unless that only counts its rows."""
     names = rows.index.tolist() if is_frame(rows) else []
     return None if names == list(range(len(names))) else names
 
 
-def is_edge_list(value: Any) -> bool:
+def is_edge_list(value: object) -> bool:
     return is_frame(value) and _end_columns(value) is not None
 
 
-def is_square_sparse(matrix: Any) -> bool:
+def is_square_sparse(matrix: MatrixLike) -> bool:
     is_sparse = (
         scipy.sparse.issparse(matrix) or getattr(matrix, "layout", torch.strided) != torch.strided
     )
     return is_sparse and len(matrix.shape) == 2 and matrix.shape[0] == matrix.shape[1]
 
 
-def from_sparse(matrix: Any, attr: str) -> Data:
+def from_sparse(matrix: MatrixLike, attr: str) -> Data:
     """A square matrix's stored entries as edges, with their values in ``attr``."""
     entries = scipy.sparse.coo_array(as_matrix(matrix, attr) if torch.is_tensor(matrix) else matrix)
     index = torch.from_numpy(np.stack([entries.row, entries.col])).long()
@@ -137,7 +143,7 @@ def _may_be_edges(rows: Tensor) -> bool:
     return is_sparse and bool(torch.isin(ends[0], ends[1]).any() or len(rows) == 2)
 
 
-def _from_networkx(graph: Any) -> Data:
+def _from_networkx(graph: "networkx.Graph") -> Data:
     """The nodes keep the order of ``graph.nodes``, as in PyG's ``from_networkx``."""
     row = {name: i for i, name in enumerate(graph)}
     edges = list(graph.edges(data=True))
@@ -152,7 +158,7 @@ def _from_networkx(graph: Any) -> Data:
     return data
 
 
-def _end_columns(frame: Any) -> tuple[Any, Any] | None:
+def _end_columns(frame: "pandas.DataFrame") -> tuple[Hashable, Hashable] | None:
     """The columns of an edge list's two ends, or ``None`` if the rows are not edges."""
     plain = {re.sub(r"[\W_]|(id|node)$", "", str(label).strip().lower()): label for label in frame}
     source, target = ([plain[n] for n in names if n in plain] for names in (_SOURCES, _TARGETS))
@@ -175,11 +181,11 @@ def _end_columns(frame: Any) -> tuple[Any, Any] | None:
     )
 
 
-def _has_fractions(column: Any) -> bool:
+def _has_fractions(column: "pandas.Series") -> bool:
     return column.dtype.kind == "f" and bool((column.dropna() % 1).any())
 
 
-def _from_edge_list(frame: Any, source: Any, target: Any) -> Data:
+def _from_edge_list(frame: "pandas.DataFrame", source: Hashable, target: Hashable) -> Data:
     """The nodes are sorted by name, so that ids from 0 to N − 1 are their own rows."""
     frame = frame.dropna(how="all")
     if (missing := frame[[source, target]].isna().any(axis=1)).any():
@@ -191,10 +197,8 @@ def _from_edge_list(frame: Any, source: Any, target: Any) -> Data:
     ends = [_names(frame[source]), _names(frame[target])]
     if (frame[source].dtype.kind == "O") != (frame[target].dtype.kind == "O"):
         ends = [list(map(str, names)) for names in ends]  # read_csv took only one for numbers
-    distinct = dict.fromkeys(ends[0] + ends[1])
-    sortable = all(isinstance(n, str) for n in distinct) or all(
-        isinstance(n, Real) for n in distinct
-    )
+    distinct: list[Any] = list(dict.fromkeys(ends[0] + ends[1]))
+    sortable = any(all(isinstance(name, kind) for name in distinct) for kind in (str, Real))
     row = {name: i for i, name in enumerate(sorted(distinct) if sortable else distinct)}
     index = torch.from_numpy(np.array([[row[name] for name in names] for names in ends], np.int64))
     data = Data(edge_index=index, num_nodes=len(row), node_names=list(row))
@@ -206,13 +210,13 @@ def _from_edge_list(frame: Any, source: Any, target: Any) -> Data:
     return data
 
 
-def _names(column: Any) -> list[Any]:
+def _names(column: "pandas.Series") -> list[Hashable]:
     """Blank rows make read_csv turn whole numbers into floats, and padding is no part of a name."""
     names = (column.astype(np.int64) if column.dtype.kind == "f" else column).tolist()
     return [name.strip() if isinstance(name, str) else name for name in names]
 
 
-def _add_column(data: Data, label: Any, values: list[Any]) -> None:
+def _add_column(data: Data, label: Hashable, values: list[object]) -> None:
     """Keeps values by edge that are numbers, or mostly look like them, with NaN for gaps."""
     name = str(label).strip()
     name = f"edge_{name}" if name in _RESERVED else name

@@ -1,26 +1,31 @@
 """Rows of numbers as people hold them: tensors, arrays, DataFrames and sparse matrices."""
 
 import sys
-from typing import Any, TypeAlias, TypeGuard, Union
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
 import numpy as np
 import scipy
 import torch
 from torch import Tensor
 
+from pyg_ggae.typing import MatrixLike
+
+if TYPE_CHECKING:
+    import pandas
+
 Features: TypeAlias = Union[Tensor, "scipy.sparse.csr_array"]
 
 
-def is_instance(value: Any, package: str, name: str) -> bool:
+def is_instance(value: object, package: str, name: str) -> bool:
     """``isinstance`` for a class of a package that need not be installed."""
     return package in sys.modules and isinstance(value, getattr(sys.modules[package], name))
 
 
-def is_frame(value: Any) -> TypeGuard[Any]:
+def is_frame(value: object) -> TypeGuard["pandas.DataFrame"]:
     return is_instance(value, "pandas", "DataFrame")
 
 
-def as_features(values: Any, name: str) -> Features:
+def as_features(values: MatrixLike, name: str) -> Features:
     """``values`` as finite rows. They keep their number type, and sparse ones stay sparse."""
     features = as_matrix(values, name)
     if isinstance(features, Tensor):
@@ -32,7 +37,7 @@ def as_features(values: Any, name: str) -> Features:
     return features
 
 
-def as_matrix(values: Any, name: str) -> Features:
+def as_matrix(values: MatrixLike, name: str) -> Features:
     """The same, without a look at the values."""
     if isinstance(values, Tensor) and values.layout != torch.strided:
         entries = values.detach().cpu().to_sparse_coo().coalesce()
@@ -53,7 +58,7 @@ def as_matrix(values: Any, name: str) -> Features:
     return torch.from_numpy(np.require(array, wider, ["C", "W"]))
 
 
-def _frame_values(frame: Any, name: str) -> np.ndarray:
+def _frame_values(frame: "pandas.DataFrame", name: str) -> np.ndarray:
     columns = []
     for label, column in frame.items():
         if column.dtype.kind in "Mm":  # times become seconds

@@ -1,9 +1,9 @@
 """The table of shortest-path distances that the loss and the loader share."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -101,7 +101,7 @@ class Geodesics:
         self.k, self.radius = check_bounds(k, radius)
         data = as_data(data)
         edges = read_edges(data, edge_length, node_type, edge_types)
-        self.names: list[Any] | None = getattr(data, "node_names", None)
+        self.names: list[Hashable] | None = getattr(data, "node_names", None)
         self.length_source: str | None = edges.source
         self.type_counts = type_counts(data, node_type)
         self.node_type = next(iter(self.type_counts)) if len(self.type_counts) == 1 else None
@@ -282,7 +282,7 @@ class Geodesics:
         return f"Geodesics(num_nodes={self.num_nodes}, k={self.k}, radius={self.radius})"
 
 
-def _joined(graph: Graph, scaffold: Any) -> Edges:
+def _joined(graph: Graph, scaffold: GraphLike) -> Edges:
     try:
         extra = read_edges(scaffold)
     except ValueError as error:

@@ -1,13 +1,12 @@
 """Checks that node ids, and a batch's edges, belong to the graph that a table was built from."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_ggae._jit import compiled_bare, inline, scramble
 from pyg_ggae.graph.read import node_stores
+from pyg_ggae.typing import ArrayLike, PyGData
 
 FOREIGN_IDS = (
     "data.n_id numbers the nodes in another graph, and batches would carry those ids. Move it to "
@@ -19,7 +18,7 @@ _BITS_AN_EDGE, _MOST_BITS = 6, 2**23
 _FEWEST_TESTED, _MOST_TESTED = 8, 64  # edges of a batch
 
 
-def as_ids(n_id: Any) -> Tensor:
+def as_ids(n_id: ArrayLike) -> Tensor:
     """``n_id`` as an int64 vector."""
     n_id = torch.as_tensor(n_id)
     if n_id.dim() != 1 or n_id.dtype == torch.bool or n_id.is_floating_point():
@@ -40,7 +39,7 @@ def check_range(n_id: Tensor, num_nodes: int) -> None:
         )
 
 
-def as_mask(nodes: Any, num_nodes: int) -> Tensor:
+def as_mask(nodes: ArrayLike, num_nodes: int) -> Tensor:
     """A mask or a vector of ids as a mask on the CPU."""
     nodes = torch.as_tensor(nodes).cpu()
     if nodes.dtype != torch.bool:
@@ -66,7 +65,7 @@ def check_not_labels(n_id: Tensor, num_nodes: int) -> None:
         )
 
 
-def has_foreign_ids(data: Any, node_type: str | None) -> bool:
+def has_foreign_ids(data: PyGData, node_type: str | None) -> bool:
     """Whether ``data`` has an ``n_id`` that loaders would pass on in place of node positions."""
     found = [store.n_id for store in node_stores(data, node_type) if "n_id" in store]
     return any(not torch.equal(ids.cpu().long(), torch.arange(len(ids))) for ids in found)

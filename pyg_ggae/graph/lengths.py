@@ -1,7 +1,6 @@
 """Finds the lengths of a graph's edges. Values that could be lengths are used or asked about."""
 
 import re
-from typing import Any
 
 import numpy as np
 import scipy
@@ -10,8 +9,9 @@ from torch import Tensor
 from torch_geometric.utils import is_sparse
 
 from pyg_ggae.graph.points import as_points, pair_lengths
+from pyg_ggae.typing import ArrayLike, Store
 
-EdgeLength = Tensor | np.ndarray | str | None
+EdgeLength = ArrayLike | str | None
 
 # Words in the names of attributes.
 _LENGTHS = {"length", "lengths", "distance", "distances", "dist"}
@@ -27,7 +27,7 @@ _RANGE = (1e-30, 1e30)
 _SAMPLED_EDGES = 256
 
 
-def default_source(store: Any, index: Tensor, matrix: str | None, value: Tensor | None) -> str:
+def default_source(store: Store, index: Tensor, matrix: str | None, value: Tensor | None) -> str:
     """Where the lengths are if the user has not said: an attribute, ``"pos"`` or ``"hops"``.
 
     ``value`` holds the entries of the sparse attribute ``matrix``, if the edges come from one.
@@ -64,7 +64,7 @@ def _words(key: str) -> set[str]:
     return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
 
 
-def _could_be_lengths(store: Any, key: str, num_edges: int) -> bool:
+def _could_be_lengths(store: Store, key: str, num_edges: int) -> bool:
     """Whether an attribute has one number an edge, and is no label, type or time stamp."""
     values, words = store[key], _words(key)
     if words & _NO_MEASURES or words - {"edge"} in _NO_MEASURES_ALONE or key == "node_names":
@@ -104,7 +104,7 @@ def _is_mesh(index: Tensor) -> bool:
 
 
 def read_lengths(
-    store: Any, nodes: Any, index: Tensor, value: Tensor | None, source: str
+    store: Store, nodes: Store, index: Tensor, value: Tensor | None, source: str
 ) -> np.ndarray:
     """One length an edge, from an attribute of ``store``, from ``nodes.pos`` or in hops."""
     if source == "hops":
@@ -123,7 +123,7 @@ def read_lengths(
     return as_column(value, index.size(1), source)
 
 
-def as_column(values: Any, num_edges: int, name: str) -> np.ndarray:
+def as_column(values: ArrayLike, num_edges: int, name: str) -> np.ndarray:
     if isinstance(values, Tensor):
         exact = values.dtype == torch.float32
         values = values.numpy(force=True) if exact else values.detach().cpu().double()

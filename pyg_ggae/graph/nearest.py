@@ -10,15 +10,15 @@ from pyg_ggae._jit import in_threads
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.paths import distances
 from pyg_ggae.graph.relaxation import relax
-from pyg_ggae.graph.search import Labels, search, search_through
+from pyg_ggae.graph.search import Table, search, search_through
 from pyg_ggae.graph.spacing import spacing
 from pyg_ggae.graph.stress import Near
 from pyg_ggae.graph.team import ALONE, Team
 
-MAX_PAIRS = 400_000_000
+DEFAULT_K = 32  # on a surface, the kernel has fallen to 0.003 at so many neighbours
+MAX_PAIRS = 400_000_000  # 3.2 GB
 _WIDEST_RELAXED = 128  # relaxation takes k³ time
-_PROBES = 16
-_NOWHERE = np.empty((0, 0), np.int32), np.empty((0, 0), np.float32)
+_PROBES = 16  # nodes whose rows are counted first, so that a table far too large is refused at once
 
 
 def nearest(
@@ -55,25 +55,27 @@ def nearest(
         return relax(graph, width, limit, device)
     table = [team.zeros((size, width), dtype) for dtype in (np.int32, np.float32)]
     if width:
-        _search_from(graph, sources[team.share(size)], width, limit, table[0], table[1])
+        _search_from(
+            graph, sources[team.share(size)], width, limit, Table(graph.node, graph.node, *table)
+        )
     for array in table:
         team.merge(array)
     return torch.from_numpy(table[0]), torch.from_numpy(table[1])
 
 
-def nearest_arrays(graph: Graph, k: int = 32) -> Near:
+def nearest_arrays(graph: Graph, k: int = DEFAULT_K) -> Near:
     """The table of a graph that the package has made for itself, by the graph's ids."""
     index, distance = (part.numpy() for part in nearest(graph, k, None))
     return Near(index, distance, spacing(distance, graph.length))
 
 
-def nearest_of(graph: Graph, bfs_ids: np.ndarray, k: int = 32) -> Near:
+def nearest_of(graph: Graph, bfs_ids: np.ndarray, k: int = DEFAULT_K) -> Near:
     """The rows of a few nodes only, with BFS ids for their ids."""
     index = np.empty((len(bfs_ids), k), np.int32)
     distance, row = np.empty(index.shape, np.float32), np.zeros(graph.num_nodes, np.int32)
     row[bfs_ids] = np.arange(len(bfs_ids))
-    labels = Labels(row, np.arange(graph.num_nodes, dtype=np.int32))
-    _search_from(graph, bfs_ids.astype(np.int32), k, np.inf, index, distance, labels)
+    out = Table(row, np.arange(graph.num_nodes, dtype=np.int32), index, distance)
+    _search_from(graph, bfs_ids.astype(np.int32), k, np.inf, out)
     return Near(index, distance, spacing(distance, graph.length))
 
 
@@ -82,34 +84,28 @@ def _longest_row(
 ) -> int:
     """Exact if it is at most ``allowed``; otherwise the length of some row that is longer."""
     cap = min(k, allowed + 1)
+    nowhere = Table(
+        graph.node, graph.node, np.empty((0, 0), np.int32), np.empty((0, 0), np.float32)
+    )
     if k > allowed:  # try the likely cases of refusal first
         spread = np.linspace(0, len(sources) - 1, _PROBES).astype(np.int64)
         for probe in sources[np.append(np.diff(graph.ptr)[sources].argmax(), spread), None]:
-            if _search_from(graph, probe, cap, limit, *_NOWHERE) > allowed:
+            if _search_from(graph, probe, cap, limit, nowhere) > allowed:
                 return min(k, int((distances(graph, [probe])[0, sources] < limit).sum()) - 1)
     own = sources[team.share(len(sources))]
-    return max(team.gather(_search_from(graph, own, cap, limit, *_NOWHERE)))
+    return max(team.gather(_search_from(graph, own, cap, limit, nowhere)))
 
 
-def _search_from(
-    graph: Graph,
-    sources: np.ndarray,
-    k: int,
-    limit: float,
-    index: np.ndarray,
-    distance: np.ndarray,
-    labels: Labels | None = None,
-) -> int:
+def _search_from(graph: Graph, sources: np.ndarray, k: int, limit: float, out: Table) -> int:
     """Searches on all threads, and returns the longest row. Counting stops at a full one."""
     scratch, longest = threading.local(), [0]
-    arrays = graph.ptr, graph.neighbor, graph.length, labels or Labels(graph.node, graph.node)
 
     def work(start: int, stop: int) -> None:
-        if not index.size and max(longest) == k:
+        if not out.ids.size and max(longest) == k:
             return
         if not hasattr(scratch, "best"):
             scratch.best = np.full(graph.num_nodes, np.inf)
-        task = *arrays, sources[start:stop], k, limit, scratch.best, index, distance
+        task = graph.csr, sources[start:stop], k, limit, scratch.best, out
         has_waypoints = graph.num_rows < graph.num_nodes
         longest.append(search_through(*task, graph.num_rows) if has_waypoints else search(*task))
 

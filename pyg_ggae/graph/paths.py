@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline
-from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.clean import CSR, Graph
 from pyg_ggae.graph.team import ALONE, Team
 
 _MOST_LOOKS = 6  # at each node and edge, beyond which a heap would have been faster
@@ -17,23 +17,21 @@ def distances(
     """Row r has each BFS id's distance to the nearest of the BFS ids ``sources[r]``, in float32."""
     out = team.zeros((len(sources), graph.num_nodes), np.float32)
     own = range(len(sources))[team.share(len(sources))]
-    edges = graph.ptr, graph.neighbor, graph.length
+    edges = graph.csr
     is_uniform = (graph.length == graph.length[:1]).all()
     width = 0.0 if is_uniform else float(np.median(graph.length[:: 1 + len(graph.length) // 1024]))
 
     def work(start: int, stop: int) -> None:
         distance = np.empty(graph.num_nodes)
-        lists, is_listed = (
-            np.empty((2, len(distance) + 1), np.uint32),
-            np.zeros(len(distance), bool),
-        )
+        lists = np.empty((2, len(distance) + 1), np.uint32)
+        is_listed = np.zeros(len(distance), bool)
         for r in own[start:stop]:
             count = len(sources[r])
             distance[:], distance[sources[r]], lists[0, :count] = np.inf, 0, sources[r]
             if is_uniform:
-                _breadth_first(*edges, count, lists[0], distance)
-            elif not _by_bands(*edges, count, lists, is_listed, width, distance):
-                distance, is_listed[:] = _dijkstra(*edges, sources[r].astype(np.int32)), False
+                _by_hops(edges, count, lists[0], distance)
+            elif not _by_bands(edges, count, lists, is_listed, width, distance):
+                distance, is_listed[:] = _dijkstra(edges, sources[r].astype(np.int32)), False
             out[r] = distance
 
     in_threads(work, len(own), max(1, 2**17 // (graph.num_nodes + 1)), label)
@@ -47,9 +45,8 @@ def distances_by_id(graph: Graph, nodes: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _dijkstra(
-    ptr: np.ndarray, neighbor: np.ndarray, length: np.ndarray, sources: np.ndarray
-) -> np.ndarray:
+def _dijkstra(edges: CSR, sources: np.ndarray) -> np.ndarray:
+    ptr, neighbor, length = edges
     distance = np.full(len(ptr) - 1, np.inf)
     capacity = len(neighbor) // 2 + len(sources) + 1  # an edge improves one end at most, once
     keys, items = np.empty(capacity, np.float64), np.empty(capacity, np.int32)
@@ -72,9 +69,7 @@ def _dijkstra(
 
 @compiled_bare
 def _by_bands(
-    ptr: np.ndarray,
-    neighbor: np.ndarray,
-    length: np.ndarray,
+    edges: CSR,
     size: int,
     lists: np.ndarray,
     is_listed: np.ndarray,
@@ -86,7 +81,7 @@ def _by_bands(
     It takes a whole band of distances at once, with no heap and no branch to mispredict. It gives
     up where the lengths vary too much for one ``width``.
     """
-    least = 0.0
+    (ptr, neighbor, length), least = edges, 0.0
     budget: Any = _MOST_LOOKS * (len(neighbor) + len(distance))
     for at in range(size):
         is_listed[lists[0, at]] = True
@@ -117,16 +112,9 @@ def _by_bands(
 
 
 @compiled_bare
-def _breadth_first(
-    ptr: np.ndarray,
-    neighbor: np.ndarray,
-    length: np.ndarray,
-    tail: int,
-    queue: np.ndarray,
-    distance: np.ndarray,
-) -> None:
-    """For graphs whose edges are all equally long, from the first ``tail`` nodes of ``queue``."""
-    head = 0
+def _by_hops(edges: CSR, tail: int, queue: np.ndarray, distance: np.ndarray) -> None:
+    """Breadth-first search from the first ``tail`` nodes of ``queue``, if all edges are as long."""
+    (ptr, neighbor, length), head = edges, 0
     while head < tail:
         u = queue[np.uint32(head)]
         head, offer = head + 1, distance[u] + length[0]

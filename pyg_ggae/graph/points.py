@@ -5,23 +5,22 @@ a quadratic number of pairs. So each copy of a point gets its edges, and edges t
 copies.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy
 import torch
 from torch import Tensor
 
 from pyg_ggae.graph.features import Features, as_features, dense_rows
+from pyg_ggae.typing import MatrixLike
 
 METRICS = ("euclidean", "cosine")
 _TREE_DIMENSIONS = 16  # beyond this a k-d tree is slower than comparing all points
 _MOST_COMPARED = 2**37  # pairs × dimensions, which take some seconds; more are searched by an index
-_MOST_EDGES = 100_000_000
+_MOST_EDGES = 100_000_000  # which take 2 GB with their lengths
 _LINKED_COPIES = 10  # under the ε-rule
 
 
-def as_points(values: Any, name: str, metric: str = "euclidean") -> Features:
+def as_points(values: MatrixLike, name: str, metric: str = "euclidean") -> Features:
     """``values`` as finite float64 rows on the CPU, for measuring distances between them.
 
     For the cosine they have norm 1.

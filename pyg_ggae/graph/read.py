@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.data import HeteroData
+from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import is_sparse
 
 from pyg_ggae.graph import lengths
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.typing import GraphLike, PyGData, Store
 
 EdgeType = tuple[str, str, str]
 
@@ -33,7 +35,7 @@ class Edges(NamedTuple):
 
 
 def read_edges(
-    data: Any,
+    data: GraphLike,
     edge_length: EdgeLength = None,
     node_type: str | None = None,
     edge_types: Sequence[EdgeType] | None = None,
@@ -83,7 +85,7 @@ def remembered(source: str | None, edge_length: EdgeLength) -> EdgeLength:
     return source if edge_length is None and source != NO_LENGTHS else edge_length
 
 
-def _default_source(stores: list[Any], parts: list[tuple[Tensor, Tensor | None]]) -> str:
+def _default_source(stores: list[Store], parts: list[tuple[Tensor, Tensor | None]]) -> str:
     sources = {
         lengths.default_source(store, index, next((k for k in MATRICES if k in store), None), value)
         for store, (index, value) in zip(stores, parts, strict=True)
@@ -135,7 +137,7 @@ def choose_types(
     return Types(embedded, [kind for kind in joined if kind not in embedded], list(edge_types))
 
 
-def type_counts(data: Any, node_type: str | None) -> dict[str, int]:
+def type_counts(data: PyGData, node_type: str | None) -> dict[str, int]:
     """How many nodes of each type have rows in z. It is empty for a graph without types."""
     if not isinstance(data, HeteroData):
         return {}
@@ -148,19 +150,19 @@ def _count_type(data: HeteroData, node_type: str) -> int:
     return int(count)
 
 
-def node_stores(data: Any, node_type: str | None) -> list[Any]:
+def node_stores(data: PyGData, node_type: str | None) -> list[Store]:
     """The parts of a ``Data`` or ``HeteroData`` that describe the rows of z."""
     return [data[kind] for kind in type_counts(data, node_type)] or [data]
 
 
-def graph_labels(data: Any, node_type: str | None = None) -> np.ndarray | None:
+def graph_labels(data: PyGData, node_type: str | None = None) -> np.ndarray | None:
     """PyG's ``batch`` vector, which gives each row its graph, if there is one."""
     labels = [getattr(store, "batch", None) for store in node_stores(data, node_type)]
     found = [part.numpy(force=True) for part in labels if isinstance(part, Tensor)]
     return np.hstack(found) if len(found) == len(labels) else None
 
 
-def gpu_of(data: Any) -> torch.device | None:
+def gpu_of(data: PyGData) -> torch.device | None:
     """The CUDA device that holds the graph's edges, if one does."""
     for store in getattr(data, "edge_stores", ()):
         for key in (*MATRICES, "face"):
@@ -169,7 +171,7 @@ def gpu_of(data: Any) -> torch.device | None:
     return None
 
 
-def connectivity(store: Any) -> tuple[Tensor, Tensor | None]:
+def connectivity(store: Store) -> tuple[Tensor, Tensor | None]:
     """An int64 ``edge_index`` for ``store``, and the values of its sparse matrix if it has one."""
     index = store.edge_index if "edge_index" in store else None
     if isinstance(index, EdgeIndex):
@@ -201,7 +203,7 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)  # spares a large copy
 
 
-def _entries(matrix: Any, name: str) -> tuple[Tensor, Tensor | None]:
+def _entries(matrix: Tensor | SparseTensor, name: str) -> tuple[Tensor, Tensor | None]:
     if not is_sparse(matrix):
         raise TypeError(f"{name} must be a sparse tensor. Convert it with {name}.to_sparse().")
     if isinstance(matrix, Tensor):

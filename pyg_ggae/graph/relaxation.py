@@ -47,10 +47,8 @@ def relax(graph: Graph, k: int, limit: float, device: torch.device) -> tuple[Ten
             key = key.masked_fill((same & better).any(2), torch.inf)
             offer = offer.masked_fill((same & ~better).any(1), torch.inf)
             key, order = torch.cat([key, offer], dim=1).sort(stable=True)
-            key, found = (
-                key[:, : k + 1],
-                torch.cat([found, offered], 1).gather(1, order[:, : k + 1]),
-            )
+            key = key[:, : k + 1]
+            found = torch.cat([found, offered], 1).gather(1, order[:, : k + 1])
         owner = node[source[:, 0]].long()
         index[owner] = node[torch.where(key.isfinite(), found, source)[:, 1:]]
         distance[owner] = key[:, 1:].float()

@@ -15,6 +15,7 @@ from pyg_ggae.graph.ids import as_mask
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.paths import distances_by_id
 from pyg_ggae.graph.read import graph_labels, read_edges, type_counts
+from pyg_ggae.typing import ArrayLike, Codes, GraphLike
 
 ALL_SOURCES = 3500  # up to this many nodes, every one is a source
 _SCIPY_NAMES = {"l2": "euclidean", "linf": "chebyshev"}
@@ -27,7 +28,7 @@ class Measured(Protocol):
     metric: str
 
 
-Codes = Tensor | np.ndarray | Mapping[str, Tensor] | Measured
+Scored = Codes | np.ndarray | Measured  # what a score or a picture is of
 
 
 class SourceDistances:
@@ -39,7 +40,7 @@ class SourceDistances:
     def __init__(
         self,
         z: Any,
-        reference: Any,
+        reference: GraphLike | Graph,
         num_sources: int | None,
         sources: Tensor | None = None,
         edge_length: EdgeLength = None,
@@ -133,13 +134,13 @@ def relative_errors(true: np.ndarray, latent: np.ndarray) -> np.ndarray:
     return np.abs(latent[counted] / true[counted] - 1)
 
 
-def as_graph(data: Any, edge_length: EdgeLength, node_type: str | None) -> Graph:
+def as_graph(data: GraphLike | Graph, edge_length: EdgeLength, node_type: str | None) -> Graph:
     if isinstance(data, Graph):
         return data
     return clean(read_edges(data, edge_length, node_type)).require_edges()
 
 
-def as_rows(z: Tensor | np.ndarray, num_nodes: int) -> np.ndarray:
+def as_rows(z: ArrayLike, num_nodes: int) -> np.ndarray:
     z = as_float64(z)
     if z.ndim != 2 or len(z) != num_nodes:
         raise ValueError(
@@ -151,13 +152,13 @@ def as_rows(z: Tensor | np.ndarray, num_nodes: int) -> np.ndarray:
     return z
 
 
-def as_float64(values: Tensor | np.ndarray) -> np.ndarray:
+def as_float64(values: ArrayLike) -> np.ndarray:
     if isinstance(values, Tensor):
         values = values.detach().cpu().double().numpy()
     return np.asarray(values, np.float64)
 
 
-def _distance_matrix(reference: Tensor | np.ndarray) -> np.ndarray:
+def _distance_matrix(reference: ArrayLike) -> np.ndarray:
     matrix = as_float64(reference)
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
         raise ValueError(

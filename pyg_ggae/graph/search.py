@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import compiled, inline, scramble
+from pyg_ggae.graph.clean import CSR
 
 
-class Labels(NamedTuple):
-    """By BFS id, where a search writes its result."""
+class Table(NamedTuple):
+    """Where searches write their results."""
 
-    row: np.ndarray  # the row that a source fills
-    node: np.ndarray  # the id under which a node is listed
+    row: np.ndarray  # by BFS id, the row that a source fills
+    node: np.ndarray  # by BFS id, the id under which a node is listed
+    ids: np.ndarray  # int32 [rows, k]; if it is empty, the searches only count
+    distance: np.ndarray  # float32 [rows, k]
 
 
 def tie_offset(source: Any, node: Any, size: Any) -> Any:
@@ -31,28 +34,20 @@ _tie_offset = inline(tie_offset)
 
 @compiled
 def search(
-    ptr: np.ndarray,
-    neighbor: np.ndarray,
-    length: np.ndarray,
-    labels: Labels,
-    sources: np.ndarray,
-    k: int,
-    limit: float,
-    best: np.ndarray,
-    index: np.ndarray,
-    distance: np.ndarray,
+    edges: CSR, sources: np.ndarray, k: int, limit: float, best: np.ndarray, out: Table
 ) -> int:
     """Dijkstra's search for the ``k`` nearest below ``limit``. Returns the longest row's length.
 
     A sorted list of the k + 1 best candidates replaces the heap. Once it is full, its last entry
     bounds the search, and since rows are sorted, a node reads at most k + 2 of its edges however
-    many it has. ``best`` is scratch space, infinite before and after. An empty ``index`` only
-    counts.
+    many it has. ``best`` is scratch space, infinite before and after.
     """
     # Unsigned indices spare numba its check for negative ones.
     one, full = np.uint64(1), np.uint64(k + 1)
     found, key = np.empty(k + 1, np.uint32), np.empty(k + 1, np.float64)
-    longest, node = 0, labels.node
+    ptr, neighbor, length = edges
+    row, node, index, distance = out
+    longest = 0
     for source in sources:
         found[0], key[0], best[source] = source, 0.0, 0.0
         size, settled, bound = one, np.uint64(0), limit
@@ -96,7 +91,7 @@ def search(
                     e = e + one if e + one < stop else start
                 start = stop
 
-        count, owner = int(np.int64(size)) - 1, labels.row[source]
+        count, owner = int(np.int64(size)) - 1, row[source]
         for j in range(count + 1):
             best[found[j]] = np.inf
         for j in range(index.shape[1]):
@@ -122,16 +117,12 @@ def _end_of_run(length: np.ndarray, start: np.uint64, last: np.uint64) -> np.uin
 
 @compiled
 def search_through(
-    ptr: np.ndarray,
-    neighbor: np.ndarray,
-    length: np.ndarray,
-    labels: Labels,
+    edges: CSR,
     sources: np.ndarray,
     k: int,
     limit: float,
     best: np.ndarray,
-    index: np.ndarray,
-    distance: np.ndarray,
+    out: Table,
     num_rows: int,
 ) -> int:
     """As ``search``, but only ids below ``num_rows`` are listed, and paths run through the rest.
@@ -139,9 +130,11 @@ def search_through(
     Those are not bounded in number, so this needs a heap. It holds the next unread edge of each
     settled node, as its distance, a number that breaks ties, the node and the edge's rank.
     """
-    longest, node = 0, labels.node
+    ptr, neighbor, length = edges
+    row, node, index, distance = out
+    longest = 0
     for source in sources:
-        settled, count, owner = [np.int64(source)], 0, labels.row[source]
+        settled, count, owner = [np.int64(source)], 0, row[source]
         best[source] = 0.0
         heap = [(0.0, 0, settled[0], -1)]
         while heap and count < k:
@@ -177,7 +170,7 @@ def _edge_of_rank(ptr: np.ndarray, length: np.ndarray, source: int, u: int, rank
 
 @inline
 def _offer(
-    heap: list[Any],
+    heap: list[tuple[float, int, int, int]],
     ptr: np.ndarray,
     length: np.ndarray,
     source: int,

@@ -3,7 +3,7 @@
 Arrays are by position in the graph's breadth-first order, and lengths are near 1.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from pyg_ggae._jit import compiled, compiled_simd, in_threads, inline, unrolled
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.landmarks import Landmarks
 
-_MOMENTUM = 0.8
+_MOMENTUM = 0.8  # a move lasts about five steps, which carries a correction along a long graph
 _DAMPING = 0.6  # all nodes move at once, so whole moves would overshoot
 _DRAWN = 64  # landmarks a step
 _NEAR_SHARE = 0.1, 0.35  # of a move, at the start and once the map has settled
 _HOLDING_SHARE = 0.5  # and afterwards, when the far pairs have little left to do
-_PEAK_WIDTH = (
-    0.6  # the standard deviations from the mean distance at which a far pair's weight is halved
-)
+_PEAK_WIDTH = 0.6  # standard deviations from the mean distance, at which a pair's weight is halved
 _MEASURE_EVERY = 5  # steps between two measurements of the far distances in the map
 _TILE = 128  # nodes that meet a landmark together, in vector instructions
 
@@ -40,6 +38,25 @@ class Far(NamedTuple):
     distance: np.ndarray  # float32 [landmarks, rows], in the graph's own unit
     unit: float
 
+    def span(self, start: int, stop: int) -> "Span":
+        return Span(start, stop, int(self.bounds.searchsorted(start, "right")) - 1)
+
+
+class Span(NamedTuple):
+    """The rows that a thread works on at a time."""
+
+    start: int
+    stop: int
+    component: int  # that of the first
+
+
+class Moving(NamedTuple):
+    """The nodes that a layout moves, and their pairs, in one order."""
+
+    nodes: np.ndarray  # their rows in z
+    near: Near
+    far: Far
+
 
 class SmallWorld(NamedTuple):
     """How stress treats a graph in which nearly all pairs are about equally far."""
@@ -48,10 +65,14 @@ class SmallWorld(NamedTuple):
     exaggeration: float = 1.0  # the factor on the shared part that is taken off far distances
 
 
-class _Rates(NamedTuple):
-    whole: float  # the part of the wanted move that is made
+class _Settings(NamedTuple):
+    """Those of one step."""
+
+    drawn: np.ndarray  # [_DRAWN] uniform numbers, which choose the landmarks
+    profile: np.ndarray  # [C, 3], from ``_fit_profile``
+    rate: float  # the part of the wanted move that is made
     near_share: float
-    small_world: float
+    small_spacing: float  # ``SmallWorld.spacing``
 
 
 class SparseStress:
@@ -68,24 +89,14 @@ class SparseStress:
 
     Args:
         z: ``[N, n]`` coordinates, which are moved in place.
-        nodes: The rows of ``z`` that move. ``near`` and ``far`` describe those, in this order.
-        near: Their nearest nodes.
-        far: Their landmarks.
+        moving: The nodes that move.
         small_world: How far to adapt to one.
         seed: Chooses the landmarks of each step.
     """
 
-    def __init__(
-        self,
-        z: np.ndarray,
-        nodes: np.ndarray,
-        near: Near,
-        far: Far,
-        small_world: SmallWorld,
-        seed: int,
-    ) -> None:
-        self.z, self.nodes, self.near, self.far = z, nodes, near, far
-        self.velocity = np.zeros((len(nodes), z.shape[1]), np.float32)
+    def __init__(self, z: np.ndarray, moving: Moving, small_world: SmallWorld, seed: int) -> None:
+        self.z, self.moving = z, moving
+        self.velocity = np.zeros((len(moving.nodes), z.shape[1]), np.float32)
         self._small_world, self._seed = small_world, seed
         self._profile: np.ndarray | None = None
 
@@ -100,16 +111,14 @@ class SparseStress:
         seed: int,
     ) -> Self:
         """For all nodes, from a ``table`` and a ``start`` by the user's ids."""
-        near, far = by_bfs_id(graph, table, landmarks)
-        return cls(
-            start[graph.node] / far.unit, np.arange(len(start)), near, far, small_world, seed
-        )
+        moving = all_nodes(graph, table, landmarks)
+        return cls(start[graph.node] / moving.far.unit, moving, small_world, seed)
 
     @property
     def mean_distance(self) -> np.ndarray:
         """For each moving row, that of the nodes of its component, as last measured."""
         assert self._profile is not None
-        return self._profile[:, 0].repeat(np.diff(self.far.bounds))
+        return self._profile[:, 0].repeat(np.diff(self.moving.far.bounds))
 
     def settle(self, step: int, total: int) -> None:
         """One of ``total`` steps, in which momentum fades and the near pairs gain weight."""
@@ -123,35 +132,22 @@ class SparseStress:
     def _step(self, step: int, momentum: float, near_share: float, rate: float) -> None:
         if self._profile is None or step % _MEASURE_EVERY == 0:
             self._profile = self._fit_profile()
-        moving = slice(None) if len(self.nodes) == len(self.z) else self.nodes
+        nodes, _, far = self.moving
+        rows = slice(None) if len(nodes) == len(self.z) else nodes
         self.velocity *= np.float32(momentum)
         if momentum:
-            self.z[moving] += self.velocity
+            self.z[rows] += self.velocity
         moves = np.empty_like(self.velocity)
         drawn = np.random.default_rng([self._seed, step]).random(_DRAWN)
-        rates = _Rates(float(rate), float(near_share), float(self._small_world.spacing))
-        task = (
-            self.z,
-            unrolled(self.z),
-            self.nodes,
-            self.near,
-            self.far,
-            drawn,
-            self._profile,
-            rates,
-        )
-
-        def work(start: int, stop: int) -> None:
-            part = self.far.bounds.searchsorted(start, "right") - 1
-            _find_moves(*task, moves, part, start, stop)
-
-        in_threads(work, len(moves), 64 * _TILE)
-        self.z[moving] += moves
+        shares = float(rate), float(near_share), float(self._small_world.spacing)
+        task = self.z, unrolled(self.z), self.moving, _Settings(drawn, self._profile, *shares)
+        in_threads(lambda a, b: _find_moves(*task, far.span(a, b), moves), len(moves), 64 * _TILE)
+        self.z[rows] += moves
         self.velocity += moves
 
     def _fit_profile(self) -> np.ndarray:
         """By component: δ's mean, the width of its peak, and the best guess of δ from d = 0."""
-        sums = _moments(self.z, self.nodes, self.far).T
+        sums = _moments(self.z, self.moving.nodes, self.moving.far).T
         with np.errstate(all="ignore"):
             x, y, xx, xy, yy = sums[1:] / sums[0]
             xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
@@ -165,12 +161,13 @@ class SparseStress:
         return np.stack([np.nan_to_num(x, nan=1), peak_width, offset], 1).astype(np.float32)
 
 
-def by_bfs_id(graph: Graph, table: Near, landmarks: Landmarks) -> tuple[Near, Far]:
-    """All nodes' pairs. Near lengths are in the median spacing, so that float32 suffices."""
+def all_nodes(graph: Graph, table: Near, landmarks: Landmarks) -> Moving:
+    """By BFS id. Near lengths are in the median spacing, so that float32 suffices."""
     unit = np.median(table.spacing)
     index, distance = graph.by_bfs_id(table.node, table.distance)
     near = Near(index, distance / unit, table.spacing[graph.node] / unit)
-    return near, Far(graph.bounds, landmarks.ptr, landmarks.chosen, landmarks.distance, float(unit))
+    far = Far(graph.bounds, landmarks.ptr, landmarks.chosen, landmarks.distance, float(unit))
+    return Moving(np.arange(graph.num_nodes), near, far)
 
 
 def nudge(width: np.ndarray, dim: int, seed: int) -> np.ndarray:
@@ -202,18 +199,15 @@ def _moments(z: np.ndarray, nodes: np.ndarray, far: Far) -> np.ndarray:
 def _find_moves(
     z: np.ndarray,
     axes: tuple[int, ...],
-    nodes: np.ndarray,
-    near: Near,
-    far: Far,
-    drawn: np.ndarray,
-    profile: np.ndarray,
-    rates: _Rates,
+    moving: Moving,
+    settings: _Settings,
+    rows: Span,
     out: np.ndarray,
-    part: int,
-    start: int,
-    stop: int,
 ) -> None:
-    """Writes the moves of the rows from ``start``, in component ``part``, to ``stop``."""
+    """Writes the moves of the ``rows``."""
+    nodes, near, far = moving
+    drawn, profile, rate, near_share, small_spacing = settings
+    start, stop, part = rows
     dim, one = (len(axes) - 1) or z.shape[1], np.float32(1)
     pull, tile = np.empty(dim, np.float32), np.zeros((dim, _TILE), np.float32)
     far_pull, total = np.empty((dim, _TILE), np.float32), np.empty(_TILE, np.float32)
@@ -224,7 +218,7 @@ def _find_moves(
         size = min(_TILE, stop - start, far.bounds[part + 1] - start)
         first, count = far.ptr[part], far.ptr[part + 1] - far.ptr[part]
         mean, peak_width, offset = profile[part, 0], profile[part, 1], profile[part, 2]
-        stretch, narrow, scale = mean / (mean - offset), one / peak_width, np.float32(1 / far.unit)
+        gain, narrow, scale = mean / (mean - offset), one / peak_width, np.float32(1 / far.unit)
         some = min(count, len(drawn)) if count > near.node.shape[1] + 1 else 0  # else all are near
 
         for t in range(size):
@@ -242,7 +236,7 @@ def _find_moves(
                 for t in range(size):
                     work[t] += (at - tile[c, t]) * (at - tile[c, t])
             for t in range(size):
-                distance = stretch * max(wanted[t] - offset, np.float32(0.2) * wanted[t])
+                distance = gain * max(wanted[t] - offset, np.float32(0.2) * wanted[t])
                 off_peak = (wanted[t] - mean) * narrow
                 weight = one / (one + off_peak * off_peak)
                 total[t] += weight
@@ -254,11 +248,11 @@ def _find_moves(
 
         for t in range(size):
             row = start + t
-            closeness = near.spacing[row] / mean / rates.small_world
-            share = rates.near_share / (1 + closeness**2) if some else 1.0
+            closeness = near.spacing[row] / mean / small_spacing
+            share = near_share / (1 + closeness**2) if some else 1.0
             weight = _near_pull(z, dim, np.uint32(nodes[row]), near, row, pull)
-            by_near = np.float32(rates.whole * share / weight if weight else 0)
-            by_far = np.float32(rates.whole * (1 - share) / total[t] if total[t] else 0)
+            by_near = np.float32(rate * share / weight if weight else 0)
+            by_far = np.float32(rate * (1 - share) / total[t] if total[t] else 0)
             for c in range(dim):
                 out[row, c] = by_near * pull[c] + by_far * far_pull[c, t]
         start += size
@@ -284,7 +278,7 @@ def _near_pull(
 
 
 @inline
-def _shortfall(squared: Any, distance: Any) -> Any:
+def _shortfall(squared: np.float32, distance: np.float32) -> np.float32:
     """The part of the way to another node, at d² = ``squared``, that would give ``distance``."""
     return np.float32(1) - distance / np.sqrt(max(squared, np.float32(1e-24)))
 

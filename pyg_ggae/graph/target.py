@@ -4,12 +4,12 @@ import numpy as np
 
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.landmarks import WIDTH, Landmarks
+from pyg_ggae.graph.nearest import DEFAULT_K
 from pyg_ggae.graph.stress import Near, SmallWorld, SparseStress, nudge
 from pyg_ggae.graph.team import ALONE, Team
 
 _STEPS, _MOST_MOVES = 30, 2**22  # steps × nodes, which keeps the refinement to some seconds
 _FEWEST_STEPS = 8  # fewer cost more to set up than they gain
-_NEAR = 32  # columns of the table that the steps read
 _SMALL_WORLD = SmallWorld(0.2)  # less would order far pairs better and near ones worse
 
 
@@ -37,13 +37,13 @@ def refined_coordinates(graph: Graph, table: Near, team: Team = ALONE) -> np.nda
     index, distance, spacing = table
     start, nodes = isomap.copy(), graph.node[is_large[graph.component]]
     start[nodes] += nudge(spacing[nodes], WIDTH, seed=0) * (start[nodes] != 0)  # in used axes only
-    near = Near(index[:, :_NEAR], distance[:, :_NEAR], spacing)
+    near = Near(index[:, :DEFAULT_K], distance[:, :DEFAULT_K], spacing)
     stress = SparseStress.of_graph(graph, near, landmarks, start, _SMALL_WORLD, seed=0)
     for step in range(steps):
         stress.settle(step, steps)
     refined = isomap[graph.node]
     for first, last in zip(graph.bounds[:-1][is_large], graph.bounds[1:][is_large], strict=True):
-        refined[first:last] = stress.far.unit * principal_axes(stress.z[first:last])
+        refined[first:last] = stress.moving.far.unit * principal_axes(stress.z[first:last])
 
     # Every member of the team has found the same, and writes its share of the one copy.
     out, share = team.zeros(refined.shape, np.float32), team.share(graph.num_nodes)

@@ -3,12 +3,13 @@
 import os
 import socket
 import tempfile
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import distributed
 
+T = TypeVar("T")
 _WORDS_AT_ONCE = 2**24
 
 
@@ -24,7 +25,7 @@ class Team:
     def merge(self, array: np.ndarray) -> None:
         """Makes every member's part of ``array`` visible to all."""
 
-    def gather(self, value: Any) -> list[Any]:
+    def gather(self, value: T) -> list[T]:
         return [value]
 
 
@@ -73,7 +74,7 @@ class Ranks(Team):
                 distributed.all_reduce(own, group=self._all)
         distributed.barrier(self._all)
 
-    def gather(self, value: Any) -> list[Any]:
-        values = [None] * self._size
+    def gather(self, value: T) -> list[T]:
+        values = [value] * self._size
         distributed.all_gather_object(values, value, self._all)
         return values

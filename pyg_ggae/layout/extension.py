@@ -11,7 +11,7 @@ from pyg_ggae._checks import NORMS
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.nearest import nearest_arrays, nearest_of
 from pyg_ggae.graph.read import Edges
-from pyg_ggae.graph.stress import Far, Near, SparseStress, nudge
+from pyg_ggae.graph.stress import Far, Moving, Near, SparseStress, nudge
 from pyg_ggae.layout.free import default_steps, lay_out
 from pyg_ggae.layout.max_norm import MaxNormSteps
 from pyg_ggae.layout.nearest import WATCHED, updated
@@ -72,23 +72,22 @@ def _attach(
     z[new] = start + nudge(near.spacing, z.shape[1], 0)
 
     far = _landmarks(z, new, old, graph, index, to_old, goal.metric)
+    moving = Moving(new, near, far)
     if goal.metric == "linf":
-        steps = MaxNormSteps(z, new, near, far, seed=0)
+        steps = MaxNormSteps(z, moving, seed=0)
         # A new node starts about one step from where it belongs.
         rate = float(np.median(near.spacing) / far.distance.mean())
         for step in range(_MAX_NORM_STEPS):
             steps.step(step, _MAX_NORM_STEPS, rate, start=0.3)
     else:
-        _fit_euclidean(z, new, near, far, graph, unit, PLANS[goal.preserve])
+        _fit_euclidean(z, moving, graph, unit, PLANS[goal.preserve])
     return np.where(to_old.min(1, keepdims=True) == 0, start, z[new])  # a copy lies on its original
 
 
-def _fit_euclidean(
-    z: np.ndarray, new: np.ndarray, near: Near, far: Far, graph: Graph, unit: float, plan: Plan
-) -> None:
-    stress = SparseStress(z, new, near, far, plan.small_world, seed=0)
-    rank = RankSteps(graph, new, near, unit, plan.similarity_in(z.shape[1]))
-    lists = np.arange(len(z), dtype=np.int32)[:, None]
+def _fit_euclidean(z: np.ndarray, moving: Moving, graph: Graph, unit: float, plan: Plan) -> None:
+    stress = SparseStress(z, moving, plan.small_world, seed=0)
+    rank = RankSteps(graph, moving, unit, plan.similarity_in(z.shape[1]))
+    new, lists = moving.nodes, np.arange(len(z), dtype=np.int32)[:, None]
 
     def look() -> np.ndarray:
         nonlocal lists

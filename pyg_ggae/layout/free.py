@@ -15,9 +15,9 @@ from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.features import as_matrix
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.landmarks import Landmarks
-from pyg_ggae.graph.nearest import nearest_arrays
+from pyg_ggae.graph.nearest import DEFAULT_K, nearest_arrays
 from pyg_ggae.graph.read import Edges
-from pyg_ggae.graph.stress import Near, SparseStress, by_bfs_id, nudge
+from pyg_ggae.graph.stress import Near, SparseStress, all_nodes, nudge
 from pyg_ggae.graph.target import landmark_count
 from pyg_ggae.layout import max_norm
 from pyg_ggae.layout.nearest import WATCHED, updated
@@ -97,7 +97,7 @@ def _distinct_nodes(geodesics: Geodesics) -> tuple[Graph, Near, np.ndarray]:
     )
     count, merged = scipy.sparse.csgraph.connected_components(zeros, directed=False)
     graph = clean(Edges(merged[index].astype(np.int64), length, count))
-    return graph, nearest_arrays(graph, geodesics.k or 32), merged
+    return graph, nearest_arrays(graph, geodesics.k or DEFAULT_K), merged
 
 
 def default_steps(graph: Graph, goal: Goal) -> int:
@@ -148,8 +148,8 @@ class _EuclideanLayout:
             landmarks.coordinates(dim) + nudge(table.spacing[graph.node], dim, seed)[graph.bfs_id]
         )
         stress = SparseStress.of_graph(graph, table, landmarks, start, plan.small_world, seed)
-        self.z, self.velocity, self.unit = stress.z, stress.velocity, stress.far.unit
-        self._rank = RankSteps(graph, stress.nodes, stress.near, self.unit, plan.similarity_in(dim))
+        self.z, self.velocity, self.unit = stress.z, stress.velocity, stress.moving.far.unit
+        self._rank = RankSteps(graph, stress.moving, self.unit, plan.similarity_in(dim))
         self._stress, self._plan = stress, plan
 
     def step(self, step: int) -> None:
@@ -160,9 +160,9 @@ class _EuclideanLayout:
             self._stress.settle(step, later.start)
 
     def _look(self, step: int) -> np.ndarray:
-        bounds = self._stress.far.bounds
+        bounds = self._stress.moving.far.bounds
         if self.seen is None:
-            self.seen = np.ascontiguousarray(self._stress.near.node[:, :WATCHED])
+            self.seen = np.ascontiguousarray(self._stress.moving.near.node[:, :WATCHED])
             for extra in range(_FIRST_LOOKS):
                 self.seen = updated(self.z, self.seen, bounds, -1 - extra)
         self.seen = updated(self.z, self.seen, bounds, step)
@@ -176,11 +176,12 @@ class _MaxNormLayout:
 
     def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
         dim = goal.dim
-        near, far = by_bfs_id(graph, table, Landmarks(graph, count=max_norm.landmark_count(graph)))
+        moving = all_nodes(graph, table, Landmarks(graph, count=max_norm.landmark_count(graph)))
+        _, near, far = moving
         self.z, self.unit, self._total = max_norm.landmark_distances(far, dim), far.unit, steps
         self._rate = max_norm.first_rate(self.z, far, steps)
         self.z += nudge(near.spacing, dim, seed) * (graph.sizes > dim)[graph.component, None]
-        self._steps = max_norm.MaxNormSteps(self.z, np.arange(len(self.z)), near, far, seed)
+        self._steps = max_norm.MaxNormSteps(self.z, moving, seed)
         self.velocity = self._steps.velocity
 
     def step(self, step: int) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads, scramble
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.sampled import relative_errors
-from pyg_ggae.graph.stress import Far, Near
+from pyg_ggae.graph.stress import Far, Moving, Span
 
 _PAIRS, _NEAR_PAIRS = 128, 8  # of a node in a step; those that are not near are with landmarks
 _TILE = 64  # nodes that meet the same landmarks
@@ -83,6 +83,9 @@ def first_rate(z: np.ndarray, far: Far, steps: int) -> float:
 
 
 class _Settings(NamedTuple):
+    """Those of one step."""
+
+    mean: np.ndarray  # [C] the mean distance in each component, or 0 if it is to stay
     seed: int
     step: int
     rate: float  # the length of a move, in mean distances
@@ -98,14 +101,15 @@ class _Scratch(NamedTuple):
 
 
 class MaxNormSteps:
-    """Moves the rows ``nodes`` of ``z``, in place. The arguments are those of ``SparseStress``.
+    """Moves rows of ``z``, in place. The arguments are those of ``SparseStress``.
 
     Attributes:
         velocity: ``[nodes, n + 1]``, the running mean of each gradient, and of its squared norm.
     """
 
-    def __init__(self, z: np.ndarray, nodes: np.ndarray, near: Near, far: Far, seed: int) -> None:
-        self.z, self._nodes, self._near, self._far, self._seed = z, nodes, near, far, seed
+    def __init__(self, z: np.ndarray, moving: Moving, seed: int) -> None:
+        self.z, self._moving, self._seed = z, moving, seed
+        nodes, _, far = moving
         self.velocity = np.zeros((len(nodes), z.shape[1] + 1), np.float32)
         some = far.distance[:: -(-len(far.distance) // 16)]
         sums = [
@@ -122,38 +126,34 @@ class MaxNormSteps:
         done = 1 - (1 - start) * left
         band, huber = (first * (last / first) ** done for first, last in (_BAND, _HUBER))
         settings = _Settings(
-            self._seed, step, rate * left**2 * min(_LANDING * left, 1), band, huber
+            self._mean, self._seed, step, rate * left**2 * min(_LANDING * left, 1), band, huber
         )
         moves, dim = np.zeros_like(self.velocity[:, 1:]), self.z.shape[1]
-        task = self.z, self._nodes, self._near, self._far, self._mean, settings, self.velocity
+        task = self.z, self._moving, settings, self.velocity
 
         def work(low: int, high: int) -> None:
             memory = aligned_zeros((2 * dim + _TILE + 3, _PAIRS), self.z.dtype)
             scratch = _Scratch(*np.split(memory, [dim, 2 * dim, 2 * dim + _TILE]))
-            part = self._far.bounds.searchsorted(low, "right") - 1
-            _find_moves(*task, scratch, moves, part, low, high)
+            _find_moves(*task, scratch, self._moving.far.span(low, high), moves)
 
         in_threads(work, len(moves), 32 * _TILE)
-        self.z[slice(None) if len(moves) == len(self.z) else self._nodes] += moves
+        self.z[slice(None) if len(moves) == len(self.z) else self._moving.nodes] += moves
 
 
 @compiled_bare
 def _find_moves(
     z: np.ndarray,
-    nodes: np.ndarray,
-    near: Near,
-    far: Far,
-    mean: np.ndarray,
+    moving: Moving,
     settings: _Settings,
     velocity: np.ndarray,
     scratch: _Scratch,
+    rows: Span,
     out: np.ndarray,
-    part: int,
-    start: int,
-    stop: int,
 ) -> None:
-    """Writes the moves of the rows from ``start``, in component ``part``, to ``stop``."""
-    others, _, true, _ = scratch
+    """Writes the moves of the ``rows``."""
+    nodes, near, far = moving
+    start, stop, part = rows
+    others, true, mean = scratch.others, scratch.true, settings.mean
     dim, drawn, k = z.shape[1], _PAIRS - _NEAR_PAIRS, near.node.shape[1]
     while start < stop:
         while start == far.bounds[part + 1]:

@@ -5,14 +5,22 @@ of a random projection tree (Dasgupta and Freund, 2008), and the neighbours of n
 NN-descent (Dong, Charikar and Li, 2011).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pyg_ggae._jit import compiled_simd, in_threads, scramble, unrolled
 from pyg_ggae.graph.stress import squared_gap
 
 WATCHED = 20  # the ten nearest stay among so many between two updates
-_LEAF = 32
+_LEAF = 32  # the most nodes in a leaf; above WATCHED, so that one leaf can fill a list
 _ASKED = 4  # neighbours whose lists a node reads in an update
+
+
+class _Leaves(NamedTuple):
+    order: np.ndarray  # the nodes, leaf by leaf
+    cuts: np.ndarray  # where each leaf begins
+    seed: int  # of this tree
 
 
 def updated(z: np.ndarray, lists: np.ndarray, bounds: np.ndarray, seed: int) -> np.ndarray:
@@ -21,14 +29,14 @@ def updated(z: np.ndarray, lists: np.ndarray, bounds: np.ndarray, seed: int) -> 
     ``lists`` may have any width. Short rows are padded with their own node.
     """
     axes, out = unrolled(z), np.empty((len(z), WATCHED), np.int32)
-    order, cuts = _leaves(z, axes, bounds, seed)
-    task = z, axes, lists, order, cuts, seed, out
-    in_threads(lambda a, b: _update(*task, a, b), len(cuts) - 1, 512)
+    order, cuts = _split(z, axes, bounds, seed)
+    leaves = _Leaves(order, cuts, seed)
+    in_threads(lambda a, b: _update(z, axes, lists, leaves, out, a, b), len(cuts) - 1, 512)
     return out
 
 
 @compiled_simd
-def _leaves(
+def _split(
     z: np.ndarray, axes: tuple[int, ...], bounds: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The nodes leaf by leaf, and where each leaf begins."""
@@ -61,18 +69,15 @@ def _update(
     z: np.ndarray,
     axes: tuple[int, ...],
     lists: np.ndarray,
-    order: np.ndarray,
-    cuts: np.ndarray,
-    seed: int,
+    leaves: _Leaves,
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
+    order, cuts, seed = leaves
     dim, width = (len(axes) - 1) or z.shape[1], lists.shape[1]
-    offered, least = (
-        np.empty(_LEAF + (1 + _ASKED) * width, np.uint32),
-        np.empty(WATCHED, np.float32),
-    )
+    offered = np.empty(_LEAF + (1 + _ASKED) * width, np.uint32)
+    least = np.empty(WATCHED, np.float32)
     for leaf in range(start, stop):
         for i in order[cuts[leaf] : cuts[leaf + 1]]:
             count, code = 0, scramble(seed, np.int64(i))

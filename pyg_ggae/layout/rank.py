@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import compiled, compiled_simd, in_threads, inline, unrolled
-from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.clean import CSR, Graph
 from pyg_ggae.graph.spacing import NEIGHBORS, TIE
-from pyg_ggae.graph.stress import Near, squared_gap
+from pyg_ggae.graph.stress import Moving, Near, squared_gap
 
 _EDGES_READ = 32  # of a node's shortest, to see whether it ties with the tenth
 
@@ -29,51 +29,59 @@ class Similarity(NamedTuple):
     most_move: float  # the part of the way between a pair that either end may go
 
 
-class RankSteps:
-    """Moves the rows ``nodes`` of a map of ``graph``, whose nearest are the rows of ``near``."""
+class _Positives(NamedTuple):
+    """By row of the moving nodes."""
 
-    def __init__(self, graph: Graph, nodes: np.ndarray, near: Near, unit: float, form: Similarity):
-        self._edges = graph.ptr, graph.neighbor, graph.length / np.float32(unit)
-        self._nodes, self._near, self._form = nodes, near, form
+    owner: np.ndarray  # [rows] the node's own row in z
+    near: Near
+    limit: np.ndarray  # [rows] the greatest distance that ties with the tenth
+    weight: np.ndarray  # [rows, k] of each of its nearest: 0 beyond the limit, and summing to 1
+
+
+class _Watched(NamedTuple):
+    """Each moving node's nearest in the map."""
+
+    node: np.ndarray  # int32 [rows, count]
+    is_negative: np.ndarray  # [rows, count]
+
+
+class RankSteps:
+    """Moves some nodes of a map of ``graph``, whose lengths are in ``unit``."""
+
+    def __init__(self, graph: Graph, moving: Moving, unit: float, form: Similarity) -> None:
+        self._edges = graph.csr._replace(length=graph.length / np.float32(unit))
+        self._form, near = form, moving.near
         ten = near.distance[:, :NEIGHBORS]
         tenth = ten.max(1, where=np.isfinite(ten), initial=0)[:, None]
-        self._limit = tenth[:, 0] * np.float32(1 + TIE)
+        limit = tenth[:, 0] * np.float32(1 + TIE)
         # Nodes that tie with the tenth share the weight of those places that the nearer ones leave.
         nearer = near.distance < tenth * np.float32(1 - TIE)
-        tied = (near.distance <= self._limit[:, None]) & ~nearer
+        tied = (near.distance <= limit[:, None]) & ~nearer
         share = (ten.shape[1] - nearer.sum(1)) / np.maximum(tied.sum(1), 1)
         weight = nearer + tied * (share[:, None].clip(max=1) ** form.focus).astype(np.float32)
-        self._weight = weight / np.maximum(weight.sum(1, keepdims=True), 1e-30)
+        weight = weight / np.maximum(weight.sum(1, keepdims=True), 1e-30)
+        self._positives = _Positives(moving.nodes, near, limit, weight)
 
     def watch(self, seen: np.ndarray) -> None:
         """Takes each node's nearest in the map, and finds the negatives among them."""
-        self._seen, self._negative = seen, np.empty(seen.shape, np.bool_)
-        task = *self._edges, self._nodes, self._near, self._limit, seen
+        self._watched = _Watched(seen, np.empty(seen.shape, np.bool_))
+        task = self._edges, self._positives, self._watched
         step = max(4096, len(seen) // 8)  # each task fills an array as long as the graph
-        in_threads(lambda a, b: _find_negatives(*task, self._negative, a, b), len(seen), step)
+        in_threads(lambda a, b: _find_negatives(*task, a, b), len(seen), step)
 
     def step(self, z: np.ndarray, rate: float, reach: np.ndarray) -> None:
         """Moves ``z`` in place. A node whose radius in it equals its ``reach`` goes half as far."""
-        pairs = self._near.node, self._weight, self._seen, self._negative
-        _sweep(
-            z, unrolled(z), self._nodes, self._limit, reach, *pairs, self._form, np.float32(rate)
-        )
+        _sweep(z, unrolled(z), self._positives, self._watched, reach, self._form, np.float32(rate))
 
 
 @compiled
 def _find_negatives(
-    ptr: np.ndarray,
-    neighbor: np.ndarray,
-    length: np.ndarray,
-    nodes: np.ndarray,
-    near: Near,
-    limit: np.ndarray,
-    seen: np.ndarray,
-    out: np.ndarray,
-    start: int,
-    stop: int,
+    edges: CSR, pairs: _Positives, watched: _Watched, start: int, stop: int
 ) -> None:
-    """Writes which of the ``seen`` are negatives."""
+    """Writes which of the ``watched`` are negatives."""
+    ptr, neighbor, length = edges
+    nodes, near, limit, _ = pairs
+    seen, out = watched
     known = np.full(len(ptr) - 1, np.inf, np.float32)
     for row in range(start, stop):
         i, listed, listed_at = nodes[row], near.node[row], near.distance[row]
@@ -101,16 +109,14 @@ def _find_negatives(
 def _sweep(
     z: np.ndarray,
     axes: tuple[int, ...],
-    nodes: np.ndarray,
-    limit: np.ndarray,
+    pairs: _Positives,
+    watched: _Watched,
     reach: np.ndarray,
-    positives: np.ndarray,
-    weight: np.ndarray,
-    seen: np.ndarray,
-    negative: np.ndarray,
     form: Similarity,
     full_rate: float,
 ) -> None:
+    nodes, positives, limit, weight = pairs.owner, pairs.near.node, pairs.limit, pairs.weight
+    seen, negative = watched
     dim, count = (len(axes) - 1) or z.shape[1], seen.shape[1]
     closeness, similarity = np.empty(count, np.float32), np.empty(count, np.float32)
     softening, most = np.float32(form.softening), np.float32(form.most_move)
@@ -126,10 +132,8 @@ def _sweep(
         nearer = 0
         for a in range(count):
             nearer += closeness[a] < intruder  # all, if there is no negative
-        if nearer >= min(
-            NEIGHBORS, positives.shape[1]
-        ):  # left alone, so that an exact map stays exact
-            continue
+        if nearer >= min(NEIGHBORS, positives.shape[1]):
+            continue  # so that an exact map stays exact
         # The graph's own radius bounds the moves, which would otherwise feed on themselves.
         own = limit[row] * limit[row]
         unit = max(min((radius / np.float32(count)) ** 2, own), np.float32(form.least_radius) * own)

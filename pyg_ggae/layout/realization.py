@@ -14,11 +14,11 @@ from torch import Tensor
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.stress import Near
 from pyg_ggae.layout.packing import side_by_side
-from pyg_ggae.layout.trilateration import grow
+from pyg_ggae.layout.trilateration import Measurements, grow
 
 _BRACED = 2.5  # edges a node; with fewer than 2 a drawing could flex
 _TOLERANCE, _EXACT = 0.03, 0.003  # relative errors of the edges
-_ATTEMPTS = 8
+_ATTEMPTS = 8  # at trilateration, from starts that are spread over the graph
 _MOST_POLISHED = 50_000  # nodes
 
 
@@ -52,11 +52,11 @@ def _candidates(
         yield edges.rescaled(z[graph.node])
     index, near = graph.by_bfs_id(table.node, table.distance)
     length, near = (np.divide(part, edges.unit, dtype=np.float64) for part in (graph.length, near))
-    survey = graph.ptr, graph.neighbor, length, index, near
+    known = Measurements(graph.csr._replace(length=length), index, near)
     for attempt in range(_ATTEMPTS):  # a wrong guess at a weak joint depends on the way there
-        z, finished = grow(survey, attempt * graph.num_nodes // _ATTEMPTS, _TOLERANCE)
+        z, finished = grow(known, attempt * graph.num_nodes // _ATTEMPTS, _TOLERANCE)
         if finished:
-            yield side_by_side(z.view(np.float64).reshape(-1, 2), graph.bounds, 4)
+            yield side_by_side(z.view(np.float64).reshape(-1, 2), graph.bounds, gap=4)
 
 
 def _overlaps(z: np.ndarray, graph: Graph, table: Near) -> bool:

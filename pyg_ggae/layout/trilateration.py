@@ -1,30 +1,37 @@
-"""Grows a planar realisation from edge lengths, as a surveyor would. Points are complex numbers."""
+"""Grows a planar realisation from edge lengths, by trilateration. Points are complex numbers."""
 
 import heapq
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyg_ggae._jit import compiled
+from pyg_ggae.graph.clean import CSR
 
 _TIE_BREAK = 1e-3  # the weight of path lengths, which are inexact, beside edge lengths
-_GRACE = 3000  # in squared lengths: so that a bad first guess does not end the attempt
-_PATCH = 40  # nodes
+# The error is judged as if so many exact edges had come first. At a tolerance of 3%, that forgives
+# a squared error of 0.03² × 3000 ≈ 3 edges, so that one bad first guess does not end the attempt.
+_PRIOR_EDGES = 3000
+_PATCH = 40  # nodes, which on a 10-NN graph reach a few rows beyond a neck
 _WAITING, _IN_PATCH, _PLACED = 0, 1, 2
 
-# ptr, neighbor and length of the graph, then index and distance of its table; all by BFS id,
-# and with lengths near 1.
-Survey = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+class Measurements(NamedTuple):
+    """What is known about a graph's distances, by BFS id and with lengths near 1."""
+
+    edges: CSR
+    near_node: np.ndarray  # [N, k], its table
+    near_distance: np.ndarray
 
 
 @compiled
-def grow(survey: Survey, start: int, tolerance: float) -> tuple[np.ndarray, bool]:
+def grow(known: Measurements, start: int, tolerance: float) -> tuple[np.ndarray, bool]:
     """The points, and whether the relative error of the edges stayed within ``tolerance``.
 
     The node with most placed neighbours comes next. Three of them fix it. With fewer, as at a
     narrow neck, a patch beyond it is built by itself, and then joined by all its edges at once.
     """
-    ptr, neighbor, length, index, _ = survey
+    (ptr, neighbor, length), index, _ = known
     z, state = np.zeros(len(index), np.complex128), np.zeros(len(index), np.int64)
     anchors = np.zeros(len(index), np.int64)
     error = size = 0.0
@@ -34,11 +41,11 @@ def grow(survey: Survey, start: int, tolerance: float) -> tuple[np.ndarray, bool
             first = heapq.heappop(heap)[1]
             if state[first] == _PLACED:
                 continue
-            nodes = _build_patch(z, state, survey, first, _PATCH if anchors[first] < 3 else 1)
+            nodes = _build_patch(z, state, known, first, _PATCH if anchors[first] < 3 else 1)
             if len(nodes) > 1:
-                _join(z, state, survey, nodes)
+                _join(z, state, known, nodes)
             else:
-                z[first] = _locate(z, state, survey, first, _PLACED)
+                z[first] = _locate(z, state, known, first, _PLACED)
             for i in nodes:
                 state[i] = _PLACED
                 for e in range(ptr[i], ptr[i + 1]):
@@ -46,21 +53,21 @@ def grow(survey: Survey, start: int, tolerance: float) -> tuple[np.ndarray, bool
                     if state[j] == _PLACED:
                         error += (abs(z[i] - z[j]) - length[e]) ** 2
                         size += length[e] ** 2
-                        z[j] += _correction(z, state, survey, j)  # or errors would multiply
+                        z[j] += _correction(z, state, known, j)  # or errors would multiply
                     else:
                         anchors[j] += 1
                         heapq.heappush(heap, (-anchors[j], j))
-            if not error <= tolerance**2 * (size + _GRACE):
+            if not error <= tolerance**2 * (size + _PRIOR_EDGES):
                 return z, False
     return z, True
 
 
 @compiled
 def _build_patch(
-    z: np.ndarray, state: np.ndarray, survey: Survey, first: int, most: int
+    z: np.ndarray, state: np.ndarray, known: Measurements, first: int, most: int
 ) -> np.ndarray:
     """Places waiting nodes around ``first`` in a frame of their own, while they are fixed."""
-    ptr, neighbor = survey[:2]
+    ptr, neighbor, _ = known.edges
     nodes, anchors, i = [first], {first: 0}, first
     z[first], state[first] = 0, _IN_PATCH
     while len(nodes) < most:
@@ -73,17 +80,17 @@ def _build_patch(
                 i, count = j, anchors[j]
         if count < min(3, len(nodes)):
             break
-        z[i], state[i] = _locate(z, state, survey, i, _IN_PATCH), _IN_PATCH
+        z[i], state[i] = _locate(z, state, known, i, _IN_PATCH), _IN_PATCH
         nodes.append(i)
     return np.array(nodes)
 
 
 @compiled
-def _ties(
-    z: np.ndarray, state: np.ndarray, survey: Survey, i: int, frame: int
+def _constraints(
+    z: np.ndarray, state: np.ndarray, known: Measurements, i: int, frame: int
 ) -> list[tuple[complex, float, float]]:
     """Node i's edges and paths into a frame, each as its far end, its length and its weight."""
-    ptr, neighbor, length, index, near = survey
+    (ptr, neighbor, length), index, near = known
     found = [
         (z[neighbor[e]], length[e], 1.0)
         for e in range(ptr[i], ptr[i + 1])
@@ -96,20 +103,20 @@ def _ties(
 
 
 @compiled
-def _locate(z: np.ndarray, state: np.ndarray, survey: Survey, i: int, frame: int) -> complex:
+def _locate(z: np.ndarray, state: np.ndarray, known: Measurements, i: int, frame: int) -> complex:
     """Where node i's edges into ``frame`` put it. If they leave a choice, its paths decide."""
-    ties = _ties(z, state, survey, i, frame)
-    edges = [tie for tie in ties if tie[2] == 1]
+    constraints = _constraints(z, state, known, i, frame)
+    edges = [each for each in constraints if each[2] == 1]
     if not edges:
         return 0j
     centre, moment, away = 0j, 0j, 0j
     for end, _, _ in edges:
         centre += end / len(edges)
-    for end, _, weight in ties:
+    for end, _, weight in constraints:
         moment, away = moment + (weight == 1) * (end - centre) ** 2, away + centre - end
     if moment == 0:
         return centre + edges[0][1] * (away / abs(away) if away != 0 else 1)
-    # Along the line of the neighbours the place is linear in the lengths; across it there are two.
+    # Along the neighbours' line the position is linear in the lengths. Across it are two.
     axis, along, extent, squared = np.sqrt(moment / abs(moment)), 0.0, 0.0, 0.0
     for end, radius, _ in edges:
         local = (end - centre) / axis
@@ -126,7 +133,7 @@ def _locate(z: np.ndarray, state: np.ndarray, survey: Survey, i: int, frame: int
                 move += _push(point - end, radius)
             point += move / len(edges)
         misfit = 0.0
-        for end, radius, weight in ties:
+        for end, radius, weight in constraints:
             misfit += weight * (abs(point - end) - radius) ** 2
         if misfit < least:
             best, least = point, misfit
@@ -134,25 +141,27 @@ def _locate(z: np.ndarray, state: np.ndarray, survey: Survey, i: int, frame: int
 
 
 @compiled
-def _join(z: np.ndarray, state: np.ndarray, survey: Survey, nodes: np.ndarray) -> None:
+def _join(z: np.ndarray, state: np.ndarray, known: Measurements, nodes: np.ndarray) -> None:
     """Turns, mirrors and shifts a patch into place, by Gauss–Newton steps from several starts."""
-    ties = [(z[i], tie) for i in nodes for tie in _ties(z, state, survey, i, _PLACED)]
-    if not ties:
+    constraints = [
+        (z[i], constraint)
+        for i in nodes
+        for constraint in _constraints(z, state, known, i, _PLACED)
+    ]
+    if not constraints:
         return
-    start, least = _locate(z, state, survey, nodes[0], _PLACED), np.inf
+    start, least = _locate(z, state, known, nodes[0], _PLACED), np.inf
     best = 1 + 0j, start, False
     for attempt in range(16):
         turn, shift, mirror = np.exp(0.25j * np.pi * attempt), start, attempt < 8
         for step in range(16):
             system, slope, misfit = np.zeros((3, 3)), np.zeros(3), 0.0
-            for own, (end, radius, weight) in ties:
+            for own, (end, radius, weight) in constraints:
                 arm = turn * (np.conj(own) if mirror else own)
                 offset = arm + shift - end
                 unit = offset / abs(offset) if offset != 0 else 0j
-                row, error = (
-                    (unit.real, unit.imag, (unit * np.conj(arm)).imag),
-                    abs(offset) - radius,
-                )
+                row = unit.real, unit.imag, (unit * np.conj(arm)).imag
+                error = abs(offset) - radius
                 misfit += weight * error**2
                 if weight < 1 and step >= 8:  # paths only lead the way
                     weight *= 1e-4
@@ -170,8 +179,8 @@ def _join(z: np.ndarray, state: np.ndarray, survey: Survey, nodes: np.ndarray) -
 
 
 @compiled
-def _correction(z: np.ndarray, state: np.ndarray, survey: Survey, i: int) -> complex:
-    ptr, neighbor, length = survey[:3]
+def _correction(z: np.ndarray, state: np.ndarray, known: Measurements, i: int) -> complex:
+    ptr, neighbor, length = known.edges
     total, count = 0j, 0
     for e in range(ptr[i], ptr[i + 1]):
         if state[neighbor[e]] == _PLACED:

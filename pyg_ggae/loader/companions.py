@@ -2,15 +2,15 @@
 
 import math
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.ids import as_mask
+from pyg_ggae.typing import Kind
 
-_FAR = 2
+_FAR = 2  # companions from afar, which with their anchor span a triangle of its component
 _FEWEST = 8  # companions a batch; a pair or two always fit some scale, and would teach nothing
 
 
@@ -27,7 +27,7 @@ class Companions:
         geodesics: Geodesics,
         count: int,
         share: float,
-        counts: dict[Any, int],
+        counts: dict[Kind, int],
         allowed: Tensor | None,
     ) -> None:
         """``counts`` are the sizes of the node types in the table, under the batches' keys."""
@@ -47,8 +47,8 @@ class Companions:
             self.start = self.size.cumsum() - self.size
 
     def __call__(
-        self, anchors: dict[Any, np.ndarray], random: np.random.Generator
-    ) -> dict[Any, np.ndarray]:
+        self, anchors: dict[Kind, np.ndarray], random: np.random.Generator
+    ) -> dict[Kind, np.ndarray]:
         """The companions of ``anchors``, both by node type."""
         ids = np.hstack([anchors[kind] + first for kind, (first, _) in self.ids.items()])
         chosen = self._draw(ids, random)

@@ -1,7 +1,6 @@
 """``NodeLoader`` slices ``edge_index`` and dense features only. Other forms pass through those."""
 
 import copy
-from typing import Any
 
 import scipy
 import torch
@@ -11,13 +10,14 @@ from torch_geometric.utils import is_sparse, is_undirected, to_undirected
 
 from pyg_ggae.graph.features import Features, as_matrix
 from pyg_ggae.graph.read import MATRICES, connectivity
+from pyg_ggae.typing import PyGData
 
 # By edge store: the name of its sparse matrix, and its layout (None for a SparseTensor).
 Forms = dict[int, tuple[str, torch.layout | None]]
 _VALUE = "edge_matrix_value"
 
 
-def with_edge_index(data: Any) -> tuple[Any, Forms]:
+def with_edge_index(data: PyGData) -> tuple[PyGData, Forms]:
     """A shallow copy of ``data`` with an int64 ``edge_index``, and the matrices it replaces."""
     data, forms = copy.copy(data), {}
     for i, store in enumerate(data.edge_stores):
@@ -41,7 +41,7 @@ def with_edge_index(data: Any) -> tuple[Any, Forms]:
     return data, forms
 
 
-def take_sparse_features(data: Any) -> dict[str | None, Features]:
+def take_sparse_features(data: PyGData) -> dict[str | None, Features]:
     """Moves each node type's ``x`` out of ``data`` if it is sparse, to fill batches from."""
     taken = {}
     for store in data.node_stores:
@@ -51,7 +51,7 @@ def take_sparse_features(data: Any) -> dict[str | None, Features]:
     return taken
 
 
-def restore_matrices(batch: Any, forms: Forms) -> None:
+def restore_matrices(batch: PyGData, forms: Forms) -> None:
     """Gives ``batch`` the sparse matrices that its graph had."""
     for i, (name, layout) in forms.items():
         store = batch.edge_stores[i]

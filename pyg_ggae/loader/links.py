@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import HeteroData
 from torch_geometric.sampler import NegativeSampling
+from torch_geometric.typing import InputEdges
 
 from pyg_ggae.graph.ids import as_ids, check_range
 from pyg_ggae.graph.read import EdgeType
+from pyg_ggae.typing import PyGData
 
 
 class Links:
@@ -24,10 +26,10 @@ class Links:
 
     def __init__(
         self,
-        data: Data | HeteroData,
-        edge_label_index: Any,
+        data: PyGData,
+        edge_label_index: InputEdges,
         edge_label: Tensor | None,
-        neg_sampling: Any,
+        neg_sampling: NegativeSampling | str | dict[str, Any] | None,
     ) -> None:
         self.edge_type, index = _type_and_index(data, edge_label_index)
         self.node_types = (None, None) if self.edge_type is None else self.edge_type[::2]
@@ -71,7 +73,7 @@ class Links:
             ends[side] = np.append(ends[side], random.choice(self._sizes[side], count, p=share))
         return ends
 
-    def describe(self, batch: Any, chosen: Tensor, source: Tensor, target: Tensor) -> None:
+    def describe(self, batch: PyGData, chosen: Tensor, source: Tensor, target: Tensor) -> None:
         """Gives ``batch`` PyG's attributes for links, from the positions of what ``draw`` gave."""
         links = batch if self.edge_type is None else batch[self.edge_type]
         sources, targets = (batch[kind] if kind else batch for kind in self.node_types)
@@ -88,7 +90,7 @@ class Links:
         links.edge_label_index, links.edge_label = torch.stack([source, target]), label
 
 
-def _type_and_index(data: Data | HeteroData, links: Any) -> tuple[EdgeType | None, Any]:
+def _type_and_index(data: PyGData, links: InputEdges) -> tuple[EdgeType | None, Tensor]:
     if not isinstance(data, HeteroData):
         return None, data.edge_index if links is None else links
     if isinstance(links, (tuple, list)) and links and isinstance(links[0], str):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.loader import NodeLoader
-from torch_geometric.sampler import NegativeSampling
+from torch_geometric.sampler import HeteroSamplerOutput, NegativeSampling, SamplerOutput
 from torch_geometric.typing import InputEdges, InputNodes
 
 from pyg_ggae import _checks
@@ -19,7 +19,7 @@ from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.forms import restore_matrices, take_sparse_features, with_edge_index
 from pyg_ggae.loader.links import Links
 from pyg_ggae.loader.sampler import GeodesicSampler, NumNeighbors
-from pyg_ggae.typing import GraphLike
+from pyg_ggae.typing import ArrayLike, GraphLike, Kind, PyGData
 
 
 class GeodesicLoader(NodeLoader):
@@ -128,7 +128,7 @@ class GeodesicLoader(NodeLoader):
     def __repr__(self) -> str:
         return f"GeodesicLoader(batch_size={self.batch_size}, hops={self.node_sampler.num_hops})"
 
-    def filter_fn(self, out: Any) -> Any:
+    def filter_fn(self, out: SamplerOutput | HeteroSamplerOutput) -> PyGData:
         """Makes a batch of what the sampler has found."""
         batch = super().filter_fn(out)
         batch.geodesic_graph = self._graph  # by which a loss knows the batches of its own graph
@@ -143,16 +143,16 @@ class GeodesicLoader(NodeLoader):
         return batch if self._transform is None else self._transform(batch)
 
 
-def _node_counts(data: Any, geodesics: Geodesics) -> dict[Any, int]:
+def _node_counts(data: PyGData, geodesics: Geodesics) -> dict[Kind, int]:
     """The number of the table's nodes by type, which for a ``Data`` is ``None``."""
     if not isinstance(data, HeteroData):
         return {None: geodesics.num_nodes}
     if not geodesics.type_counts or not set(geodesics.type_counts) <= set(data.node_types):
         raise ValueError("The table was built for another graph. Build it from this HeteroData.")
-    return geodesics.type_counts
+    return dict(geodesics.type_counts.items())
 
 
-def _input_type(input_nodes: Any, counts: dict[Any, int]) -> tuple[str | None, Any]:
+def _input_type(input_nodes: InputNodes, counts: dict[Kind, int]) -> tuple[Kind, ArrayLike | None]:
     """Splits ``input_nodes`` into their node type and the rest."""
     if isinstance(input_nodes, str):
         input_nodes = input_nodes, None
@@ -163,7 +163,7 @@ def _input_type(input_nodes: Any, counts: dict[Any, int]) -> tuple[str | None, A
     return input_nodes
 
 
-def _anchors(input_nodes: Any, num_nodes: int) -> Tensor:
+def _anchors(input_nodes: ArrayLike | None, num_nodes: int) -> Tensor:
     if input_nodes is None:
         return torch.arange(num_nodes)
     input_nodes = torch.as_tensor(input_nodes).cpu()

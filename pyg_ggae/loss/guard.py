@@ -15,7 +15,7 @@ from pyg_ggae._operators import operator
 from pyg_ggae.graph import ids
 from pyg_ggae.graph.induced import is_pair
 
-_CALLS = 5
+_CALLS = 5  # so that one batch that lacks pairs by chance raises nothing
 _LEAST_PAIRS = 0.1  # per node
 
 

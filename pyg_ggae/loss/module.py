@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,14 +17,15 @@ from pyg_ggae.loss import guard
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.loss.numerics import full_precision
 from pyg_ggae.loss.objective import TERMS, Objective
+from pyg_ggae.loss.rows import Selection
 from pyg_ggae.loss.setup import build_table, checked_target, length_unit
-from pyg_ggae.loss.sources import AttachedSource, Codes, Source, TableSource
+from pyg_ggae.loss.sources import AttachedSource, Source, TableSource
 from pyg_ggae.loss.step import Step
 from pyg_ggae.loss.terms.alignment import compiled_alignment
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.loss.terms.stress import stress
 from pyg_ggae.loss.weights import default_weights
-from pyg_ggae.typing import BatchLike, GraphLike
+from pyg_ggae.typing import ArrayLike, BatchLike, Codes, GraphLike, Kind
 
 _PAPERS = ("batch_kernel", "laplacian_slicing")
 _ESTIMATORS = ("stress", "normalized", *_PAPERS)
@@ -95,7 +95,7 @@ class GeometryPreservingLoss(Objective):
         bandwidth: float | None = None,
         rank_weight: float | None = None,
         global_weight: float | None = None,
-        target: Tensor | np.ndarray | None = None,
+        target: ArrayLike | None = None,
         centered: bool = True,
         table_on_host: bool | None = None,
         check_graph: bool = True,
@@ -174,7 +174,14 @@ class GeometryPreservingLoss(Objective):
         if estimator == "laplacian_slicing" and self.bandwidth:
             self._slicing = LaplacianSlicing(table, self.bandwidth, centered)
         self._source = TableSource(
-            graph, table, given, unit, metric, table_on_host, check_graph, self._slicing
+            graph,
+            table,
+            given_target=given,
+            unit=unit,
+            metric=metric,
+            on_host=table_on_host,
+            check_graph=check_graph,
+            slicing=self._slicing,
         )
 
     @property
@@ -245,7 +252,7 @@ class GeometryPreservingLoss(Objective):
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
 
-    def rows(self, z: Codes, batch: BatchLike | None = None) -> Any:
+    def rows(self, z: Codes, batch: BatchLike | None = None) -> Selection | dict[Kind, Selection]:
         """Which rows the loss reads: ``z[geometry.rows(z, batch)]``.
 
         Of a ``GeodesicLoader`` batch, the anchors and companions; of a neighbour loader's, the
@@ -275,7 +282,7 @@ class GeometryPreservingLoss(Objective):
                 "preserve='neighbors' has no local term, so it needs a weight above 0."
             )
 
-    def _read(self, z: Codes, batch: Any, may_draw: bool = False) -> Step:
+    def _read(self, z: Codes, batch: BatchLike | None, may_draw: bool = False) -> Step:
         """The rows of ``z`` that count, in full precision, and their block of the table."""
         parts = list(z.values()) if isinstance(z, Mapping) else [z]
         for part in parts:

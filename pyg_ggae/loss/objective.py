@@ -1,7 +1,6 @@
 """How the terms of one step add up to the loss."""
 
 from itertools import compress
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +19,7 @@ from pyg_ggae.loss.terms.normalized import normalized
 from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
 from pyg_ggae.loss.terms.scale import scale_pull, scale_slope
 from pyg_ggae.loss.terms.stress import stress
-from pyg_ggae.loss.weights import balanced
+from pyg_ggae.loss.weights import Scalar, balanced
 from pyg_ggae.typing import BatchLike
 
 TERMS = ("local", "rank", "global")
@@ -96,7 +95,7 @@ class Objective(Reporting):
         form = misalignment if self.preserve == "distances" else decorrelation
         return step.block.present.any() * form(step, target)
 
-    def _weights(self, local: Any, rank: Any) -> tuple[Any, Any, Any]:
+    def _weights(self, local: Scalar | None, rank: Scalar | None) -> tuple[Scalar, Scalar, Scalar]:
         """The factors on the three terms, given two of them as tensors or as numbers."""
         if self.preserve == "neighbors" and (
             self.rank_weight is None or self.global_weight is None
@@ -112,7 +111,7 @@ class Objective(Reporting):
         near = NearPairs(step, self._groups(step).numpy() if self._needs_rank else None)
         far = compiled_alignment(step, target) if target is not None and near.has_pairs else None
         terms = near.stress, near.rank, 0.0 if far is None else far.value
-        weights = self._weights(near.stress, near.rank)
+        weights = [float(weight) for weight in self._weights(near.stress, near.rank)]
         if self._report_to is not None:
             are_used = True, self._needs_rank, target is not None
             for name, term in compress(zip(TERMS, terms, strict=True), are_used):

@@ -11,17 +11,20 @@ from torch_geometric.data import Data, HeteroData
 from pyg_ggae.graph.ids import as_ids
 from pyg_ggae.graph.read import connectivity
 from pyg_ggae.loss.guard import has_values
+from pyg_ggae.typing import BatchLike, Kind, PyGData, Store
+
+Selection = slice | Tensor  # an index into the rows of z
 
 
 class Rows(NamedTuple):
     """The rows of ``z`` that hold reliable embeddings."""
 
-    read: slice | Tensor
+    read: Selection
     n_id: Tensor  # their node ids
     sampled: bool  # whether they were gathered around input nodes, and so are not a uniform draw
 
 
-def node_store(batch: Data | HeteroData, node_type: str | None) -> Any:
+def node_store(batch: PyGData, node_type: Kind) -> Store:
     """The part of ``batch`` that describes the nodes of ``z``."""
     if not isinstance(batch, HeteroData):
         return batch.stores[0]
@@ -33,7 +36,7 @@ def node_store(batch: Data | HeteroData, node_type: str | None) -> Any:
     return batch[node_type]
 
 
-def readable_rows(batch: Any, num_rows: int, node_type: str | None) -> Rows:
+def readable_rows(batch: BatchLike, num_rows: int, node_type: Kind) -> Rows:
     """Reads a loader's batch or a vector of ids, for a ``z`` of ``num_rows`` rows."""
     if not isinstance(batch, (Data, HeteroData)):
         n_id = as_ids(batch)
@@ -49,7 +52,7 @@ def readable_rows(batch: Any, num_rows: int, node_type: str | None) -> Rows:
         )
     n_id = as_ids(store.n_id)
     sampled = any("input_id" in part for part in batch.stores)
-    read: slice | Tensor = slice(None)
+    read: Selection = slice(None)
     if "num_geometry_nodes" in store:
         read = _first(store.num_geometry_nodes, n_id)
         if num_rows not in list(accumulate(store.num_sampled_nodes)):  # trimming is harmless here
@@ -67,7 +70,7 @@ def readable_rows(batch: Any, num_rows: int, node_type: str | None) -> Rows:
     return Rows(read, n_id[read], sampled)
 
 
-def _first(count: int, n_id: Tensor) -> slice | Tensor:
+def _first(count: int, n_id: Tensor) -> Selection:
     """Compiled code would take a slice's bound for a constant, and compile anew for each batch."""
     return torch.arange(count, device=n_id.device) if is_compiling() else slice(count)
 
@@ -80,7 +83,9 @@ def require_rows(num_rows: int, num_nodes: int, what: str) -> None:
         )
 
 
-def require_batch_features(x: Tensor, num_rows: int, batch: Any, node_type: str | None) -> None:
+def require_batch_features(
+    x: Tensor, num_rows: int, batch: BatchLike | None, node_type: Kind
+) -> None:
     """Refuses features that are not the batch's, for a ``z`` of ``num_rows`` rows."""
     store: Any = node_store(batch, node_type) if isinstance(batch, (Data, HeteroData)) else None
     n_id, own = getattr(store, "n_id", None), getattr(store, "x", None)
@@ -103,7 +108,7 @@ def require_batch_features(x: Tensor, num_rows: int, batch: Any, node_type: str 
         )
 
 
-def _inputs_and_first_hop(batch: Any, store: Any, node_type: str | None) -> slice | Tensor:
+def _inputs_and_first_hop(batch: PyGData, store: Store, node_type: Kind) -> Selection:
     if "num_sampled_nodes" in store:
         return _first(sum(store.num_sampled_nodes[:2]), store.n_id)
     # torch-sparse's sampler does not count its hops, so the edges have to tell.
@@ -117,7 +122,7 @@ def _inputs_and_first_hop(batch: Any, store: Any, node_type: str | None) -> slic
     return torch.cat(found).unique() if found else slice(0)
 
 
-def _input_nodes(batch: Any) -> dict[str | None, Tensor]:
+def _input_nodes(batch: PyGData) -> dict[Kind, Tensor]:
     """The positions of the nodes that a node or link loader started from, by node type."""
     store = next(part for part in batch.stores if "input_id" in part)
     if "batch_size" in store:
@@ -134,5 +139,5 @@ def _input_nodes(batch: Any) -> dict[str | None, Tensor]:
     return {source: first, target: second}
 
 
-def _ends(edges: Any) -> tuple[str | None, str | None]:
+def _ends(edges: Store) -> tuple[Kind, Kind]:
     return (edges._key[0], edges._key[-1]) if edges._key else (None, None)

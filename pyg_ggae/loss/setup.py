@@ -9,16 +9,23 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.nearest import DEFAULT_K
 from pyg_ggae.graph.sampled import as_float64
+from pyg_ggae.graph.spacing import NEIGHBORS
 from pyg_ggae.graph.target import principal_axes
 from pyg_ggae.loss.kernel import REACH
+from pyg_ggae.typing import ArrayLike, GraphLike
 
 _MOST_EXACT_PAIRS = 100_000_000  # a step on the full graph takes several times the table's memory
-_SAMPLED_ROWS = 1024
+_SAMPLED_ROWS = 1024  # from which the unit is measured, to a few percent
 
 
 def build_table(
-    graph: Any, bandwidth: float | None, exact: bool, has_global: bool, options: dict[str, Any]
+    graph: GraphLike | Geodesics | None,
+    bandwidth: float | None,
+    exact: bool,
+    has_global: bool,
+    options: dict[str, Any],
 ) -> tuple[Geodesics | None, float | None]:
     """Returns the table and the bandwidth. ``exact`` asks for all that one global kernel sees."""
     if options and (graph is None or isinstance(graph, Geodesics)):
@@ -34,7 +41,7 @@ def build_table(
 
     table = graph if isinstance(graph, Geodesics) else None
     if exact and bandwidth is None:
-        bounded: dict[str, Any] = {**options, "k": 32, "radius": None}
+        bounded: dict[str, Any] = {**options, "k": DEFAULT_K, "radius": None}
         near = table or Geodesics(graph, **bounded)
         bandwidth = float(near.spacing[_rows_with_lengths(near, None)].median()) ** 2
     if table is None:
@@ -53,7 +60,7 @@ def build_table(
     return table, bandwidth
 
 
-def checked_target(target: Any, table: Geodesics | None, turns: bool) -> Tensor:
+def checked_target(target: ArrayLike, table: Geodesics | None, turns: bool) -> Tensor:
     """A user's target in float32, about its mean. If it ``turns``, the widest axes come first."""
     if table is None:
         raise ValueError(
@@ -86,7 +93,8 @@ def length_unit(table: Geodesics, target: Tensor | None) -> float:
     if target is not None:
         rows = has_edges(table).nonzero().flatten()
         rows = rows[:: -(-len(rows) // _SAMPLED_ROWS)]
-        index, distance = table.index[rows, :10].to(target.device), table.distance[rows, :10]
+        index = table.index[rows, :NEIGHBORS].to(target.device)
+        distance = table.distance[rows, :NEIGHBORS]
         own = target[rows.to(target.device)].cpu().double()
         latent = (target[index].cpu().double() - own[:, None]).norm(dim=2).sum()
         if latent > 0:  # the target may have a unit of its own, which its near pairs convert

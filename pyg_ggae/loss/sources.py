@@ -1,8 +1,7 @@
 """Where a step's rows come from: the table of one graph, or tables attached to small graphs."""
 
-from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -18,12 +17,12 @@ from pyg_ggae.graph.sampled import stacked
 from pyg_ggae.graph.spacing import NEIGHBORS
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.block import Block, pick, send, table_block
-from pyg_ggae.loss.rows import Rows, readable_rows, require_rows
+from pyg_ggae.loss.rows import Rows, Selection, readable_rows, require_rows
 from pyg_ggae.loss.setup import has_edges, report_cutoff
 from pyg_ggae.loss.terms.alignment import Target
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
+from pyg_ggae.typing import BatchLike, Codes, GraphLike, Kind, PyGData
 
-Codes = Tensor | Mapping[str, Tensor]  # z, or for HeteroData z by node type
 MOST_READ = 2**19  # rows of a full graph in training; of a larger one, half as many are drawn
 
 
@@ -34,16 +33,18 @@ class Source(Protocol):
     is_collection: bool  # whether the components are separate graphs, which may overlap in z
     has_true_target: bool  # whether the target's distances are the paths, in the graph's unit
 
-    def rows(self, z: Codes, batch: Any) -> Any:
+    def rows(self, z: Codes, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
         """Which rows of ``z`` count."""
 
-    def read(self, z: Codes, batch: Any, tally: Tensor, may_draw: bool) -> tuple[Tensor, Block]:
+    def read(
+        self, z: Codes, batch: BatchLike | None, tally: Tensor, may_draw: bool
+    ) -> tuple[Tensor, Block]:
         """Those rows, or of a large full graph some that it ``may_draw``, and their block."""
 
-    def target(self, z: Tensor, block: Block, batch: Any) -> Target:
+    def target(self, z: Tensor, block: Block, batch: BatchLike | None) -> Target:
         """What the global term compares those rows with."""
 
-    def is_one_region(self, block: Block, batch: Any) -> Tensor | bool:
+    def is_one_region(self, block: Block, batch: BatchLike | None) -> Tensor | bool:
         """Whether the batch is a cluster or a single graph, with no other to compare scales to."""
 
 
@@ -55,8 +56,9 @@ class TableSource:
 
     def __init__(
         self,
-        graph: Any,
+        graph: GraphLike | Geodesics,
         geodesics: Geodesics,
+        *,
         given_target: Tensor | None,
         unit: float,
         metric: str,
@@ -82,15 +84,16 @@ class TableSource:
         self._follow(geodesics.device)
         self.is_collection = isinstance(graph, Batch) or bool(2 * sizes.max() <= sizes.sum())
 
-    def rows(self, z: Codes, batch: Any) -> Any:
+    def rows(self, z: Codes, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
         if batch is None:
-            return (
-                slice(None) if isinstance(z, Tensor) else dict.fromkeys(self._first_id, slice(None))
-            )
+            every = slice(None)
+            return every if isinstance(z, Tensor) else dict.fromkeys(self._first_id, every)
         read = {kind: rows.read for kind, _, rows in self._by_type(z, batch)}
         return read[self._table.node_type] if isinstance(z, Tensor) else read
 
-    def read(self, z: Codes, batch: Any, tally: Tensor, may_draw: bool) -> tuple[Tensor, Block]:
+    def read(
+        self, z: Codes, batch: BatchLike | None, tally: Tensor, may_draw: bool
+    ) -> tuple[Tensor, Block]:
         for part in [z] if isinstance(z, Tensor) else list(z.values())[:1]:
             self._follow(part.device)
         if batch is None:
@@ -115,10 +118,10 @@ class TableSource:
         read, n_id = (parts[0] if len(parts) == 1 else torch.cat(parts) for parts in (codes, ids))
         return read, table_block(self._table, read.device, n_id, sampled)
 
-    def _by_type(self, z: Codes, batch: Any) -> list[tuple[str | None, Tensor, Rows]]:
+    def _by_type(self, z: Codes, batch: BatchLike | None) -> list[tuple[Kind, Tensor, Rows]]:
         """Each node type with its part of ``z``, and the rows of that which count."""
         kinds = list(self._first_id)
-        parts: dict[str | None, Tensor] = {}
+        parts: dict[Kind, Tensor] = {}
         if isinstance(z, Tensor) and (len(kinds) < 2 or not isinstance(batch, HeteroData)):
             parts[self._table.node_type] = z
         elif isinstance(z, Tensor) or not kinds or any(kind not in z for kind in kinds):
@@ -134,7 +137,7 @@ class TableSource:
             (kind, part, readable_rows(batch, part.size(0), kind)) for kind, part in parts.items()
         ]
 
-    def _require_own_batch(self, batch: Data | HeteroData, tally: Tensor) -> None:
+    def _require_own_batch(self, batch: PyGData, tally: Tensor) -> None:
         """Raises if the batch was drawn from another graph, or from this one renumbered."""
         table = self._geodesics
         if "geodesic_graph" in batch.stores[0]:  # from a GeodesicLoader, which has checked its data
@@ -167,7 +170,7 @@ class TableSource:
             first = [self._first_id[kind] for kind in kinds] or [0, 0]
             guard.check_edges(index, *ends, first, table.edge_filter, self._has_edges, tally)
 
-    def target(self, z: Tensor, block: Block, batch: Any) -> Target:
+    def target(self, z: Tensor, block: Block, batch: BatchLike | None) -> Target:
         coordinates = self._given_target
         if self.has_true_target:
             self._lay_out(int(z.size(1)))
@@ -182,7 +185,7 @@ class TableSource:
         frame = None if self._frame is None else pick(self._frame, block.n_id, z.device)
         return Target(pick(coordinates, block.n_id, z.device).to(z), frame, self._num_frames)
 
-    def is_one_region(self, block: Block, batch: Any) -> Tensor | bool:
+    def is_one_region(self, block: Block, batch: BatchLike | None) -> Tensor | bool:
         if block.n_id is None or block.sampled:
             return False
         # A uniform draw keeps the same share of its rows' pairs as of the graph's nodes.
@@ -246,10 +249,12 @@ class AttachedSource:
     def __init__(self, exact_bandwidth: float | None) -> None:
         self._unchecked_bandwidth = exact_bandwidth
 
-    def rows(self, z: Codes, batch: Any) -> slice:
+    def rows(self, z: Codes, batch: BatchLike | None) -> slice:
         return slice(None)
 
-    def read(self, z: Codes, batch: Any, tally: Tensor, may_draw: bool) -> tuple[Tensor, Block]:
+    def read(
+        self, z: Codes, batch: BatchLike | None, tally: Tensor, may_draw: bool
+    ) -> tuple[Tensor, Block]:
         if not isinstance(z, Tensor) or not isinstance(batch, Data) or not is_attached(batch):
             raise ValueError(
                 "This loss was built without a graph, so it needs geometry(z, batch) on graphs "
@@ -271,9 +276,9 @@ class AttachedSource:
         own = torch.arange(offset.size(0), dtype=offset.dtype, device=z.device)
         return z, Block(offset + own[:, None], distance, spacing, component)
 
-    def target(self, z: Tensor, block: Block, batch: Any) -> Target:
+    def target(self, z: Tensor, block: Block, batch: Data) -> Target:
         coordinates = batch.geodesic_coordinates.to(z)
         return Target(coordinates, block.component, batch.geodesic_component_size.size(0))
 
-    def is_one_region(self, block: Block, batch: Any) -> bool:
+    def is_one_region(self, block: Block, batch: Data) -> bool:
         return "ptr" not in batch or batch.ptr.size(0) == 2

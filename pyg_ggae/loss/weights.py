@@ -1,9 +1,9 @@
 """The weights r and w of the rank term and the global term."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
+
+Scalar = Tensor | float  # the compiled form of the loss works in numbers
 
 # The full weights. Their ratio trades near for far: on small worlds, this one keeps both scores
 # about as well as a layout that is free to choose every coordinate.
@@ -30,8 +30,11 @@ def default_weights(
 
 
 def balanced(
-    local: Any, rank: Any, rank_weight: float | None, global_weight: float | None
-) -> tuple[Any, Any]:
+    local: Scalar | None,
+    rank: Scalar | None,
+    rank_weight: float | None,
+    global_weight: float | None,
+) -> tuple[Scalar, Scalar]:
     """r and w for a step with these terms, as tensors or as numbers.
 
     Both terms have a bias: the rank term opens gaps between neighbourhoods, and the target swells
@@ -39,8 +42,10 @@ def balanced(
     """
     if rank_weight is not None and global_weight is not None:
         return rank_weight, global_weight
-    misfit: Any
-    if isinstance(local, Tensor):
+    assert local is not None
+    assert rank is not None
+    misfit: Scalar
+    if isinstance(local, Tensor) and isinstance(rank, Tensor):
         by_stress = (local.detach() / _POOR_STRESS) ** 3
         misfit = torch.maximum(by_stress, rank.detach() - _GOOD_RANK).clamp_(max=1)
     else:

@@ -7,16 +7,13 @@ from torch import Tensor, nn
 
 from pyg_ggae.graph.features import Features
 
-_WIDTH = 128
+_WIDTH = 128  # of a hidden layer; it is part of the format of saved embeddings
 _SAMPLED_ROWS, _COLUMNS_AT_ONCE = 2048, 2048
 # The correlation of a feature with its own ranks below which its tails are heavy. It is 0.98 for
 # a normal distribution, 0.87 for an exponential one, and 1 for any with two values.
 _EVEN = 0.8
-_KNEES = (
-    0.02,
-    0.2,
-    0.6,
-)  # quantiles of the distance from the origin, tried as the end of the linear part
+# Quantiles of the distance from the origin, which are tried as the end of the linear part.
+_KNEES = 0.02, 0.2, 0.6
 
 
 class FeatureEncoder(nn.Module):

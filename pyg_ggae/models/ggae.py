@@ -107,6 +107,7 @@ class GGAE(Reporting):
         decoded, x = self.decode(z, **decoder_args)[: len(z)], x[: len(z)]
         require_same_shape(decoded, x)
         rows = self.geometry.rows(z, batch)
+        assert not isinstance(rows, dict)
         dtype = torch.promote_types(torch.promote_types(z.dtype, torch.float32), x.dtype)
         return [part[rows].to(dtype) for part in (z, decoded, x)]
 

@@ -1,12 +1,12 @@
 """Charts of distances and of eigenvalues."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.sampled import (
-    Codes,
+    Scored,
     SourceDistances,
     as_float64,
     as_graph,
@@ -14,7 +14,7 @@ from pyg_ggae.graph.sampled import (
     reached,
 )
 from pyg_ggae.plot.canvas import axes
-from pyg_ggae.typing import GraphLike
+from pyg_ggae.typing import ArrayLike, GraphLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ _BINS = 80
 
 
 def distances(
-    z: Codes,
+    z: Scored,
     data: GraphLike,
     *,
     edge_length: EdgeLength = None,
@@ -52,7 +52,7 @@ def distances(
     return ax
 
 
-def spectrum(values: Any, *, count: int = 10, ax: "Axes | None" = None) -> "Axes":
+def spectrum(values: ArrayLike, *, count: int = 10, ax: "Axes | None" = None) -> "Axes":
     """Draws the ``count`` largest eigenvalues, whose elbow suggests the dimension.
 
     A dashed line marks the size of the most negative one: axes below it are no more than the

@@ -9,7 +9,7 @@ from pyg_ggae import _checks
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.nearest import nearest_arrays
-from pyg_ggae.graph.sampled import Codes, SourceDistances, as_graph, as_rows, few_sources
+from pyg_ggae.graph.sampled import Scored, SourceDistances, as_graph, as_rows, few_sources
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import GraphLike
 
@@ -93,7 +93,7 @@ def _ellipses(steps: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def worst_pairs(
-    z: Codes,
+    z: Scored,
     data: GraphLike,
     *,
     count: int = 20,

@@ -11,6 +11,7 @@ from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.read import read_edges
 from pyg_ggae.graph.sampled import as_rows
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
+from pyg_ggae.typing import Colors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,7 @@ def embedding(
     z: Tensor,
     edge_index: Tensor | None = None,
     *,
-    color: Any = None,
+    color: Colors | None = None,
     label: str = "",
     edges: bool = True,
     ax: "Axes | None" = None,
@@ -63,7 +64,7 @@ def embedding(
     return ax
 
 
-def _colors(color: Any, num_nodes: int) -> tuple[list[str], dict[str, Any]]:
+def _colors(color: Colors | None, num_nodes: int) -> tuple[list[str], dict[str, Any]]:
     """The names of the classes, if any, and the options for ``scatter``."""
     if color is None:
         return [], {}

@@ -24,7 +24,7 @@ from pyg_ggae.loss.reporting import reported_terms
 from pyg_ggae.training.batches import Batches
 from pyg_ggae.training.encoding import Inputs, takes_edges
 from pyg_ggae.training.history import History, overfitting_checks
-from pyg_ggae.typing import GraphLike
+from pyg_ggae.typing import BatchLike, GraphLike
 
 _COMPANIONS = {"stress": 3, "normalized": 16}  # a metric takes more pairs to see than a length
 _CHECKS, _INTERVAL = 20, (10, 250)  # in a run, and the fewest and most steps between two
@@ -178,7 +178,7 @@ class _BareEncoder(nn.Module):
     def encode(self, *inputs: Tensor) -> Tensor:
         return self.encoder(*inputs)
 
-    def loss(self, z: Tensor, x: Tensor, batch: Any) -> Tensor:
+    def loss(self, z: Tensor, x: Tensor, batch: BatchLike) -> Tensor:
         return self.geometry(z, batch)
 
 
@@ -231,7 +231,9 @@ class _Run:
         if checkpoint.done:
             self._resume(checkpoint.state)
 
-    def train(self, steps: range, batches: Batches, rate: Callable[[int], float], bar: Any) -> None:
+    def train(
+        self, steps: range, batches: Batches, rate: Callable[[int], float], bar: tqdm
+    ) -> None:
         _reseed(self.seed, steps.stop)
         self.model.train()
         records = []

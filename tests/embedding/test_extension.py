@@ -107,10 +107,8 @@ def test_named_nodes_may_come_in_any_order():
 
 def test_each_node_type_may_grow():
     def chain(size):
-        data, users = (
-            HeteroData(user={"num_nodes": size}, item={"num_nodes": size + 1}),
-            torch.arange(size),
-        )
+        data = HeteroData(user={"num_nodes": size}, item={"num_nodes": size + 1})
+        users = torch.arange(size)
         data["user", "item"].edge_index = torch.stack(
             [users.repeat(2), torch.cat([users, users + 1])]
         )

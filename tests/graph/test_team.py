@@ -52,7 +52,7 @@ def tables():
     # Under NCCL with a device_id, a group of only some ranks would hang.
     distributed.new_group = lambda *, backend: new_group(backend=backend)
     rank, search, searched = distributed.get_rank(), nearest.search, []
-    nearest.search = lambda *args: searched.append(len(args[4])) or search(*args)
+    nearest.search = lambda *args: searched.append(len(args[1])) or search(*args)
     for hosts in (1, 2):
         os.environ["GROUP_RANK"] = str(rank % hosts)
         for data, options in [(messy_graph(1), {"k": None, "radius": 1}), (plane(20_000), {})]:

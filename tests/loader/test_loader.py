@@ -193,10 +193,8 @@ def test_hetero_rows_equal_their_full_graph_embedding():
     data["author", "writes", "paper"].edge_index = writes
     data["paper", "by", "author"].edge_index = writes.flip(0)
     gnn = to_hetero(GraphSAGE(2, 8, 2), data.metadata())
-    geometry, full = (
-        GeometryPreservingLoss(data, node_type="paper"),
-        gnn(data.x_dict, data.edge_index_dict),
-    )
+    geometry = GeometryPreservingLoss(data, node_type="paper")
+    full = gnn(data.x_dict, data.edge_index_dict)
     options = {
         "batch_size": 3,
         "num_neighbors": [-1, -1],

@@ -15,10 +15,8 @@ from pyg_ggae.transforms import AddGeodesics
 def test_all_nodes_in_any_order_equal_the_full_graph(estimator, seed, device):
     data = messy_graph(seed)
     geometry = GeometryPreservingLoss(data, estimator=estimator)
-    z, order = (
-        torch.randn(data.num_nodes, 3, device=device).double(),
-        torch.randperm(data.num_nodes),
-    )
+    z = torch.randn(data.num_nodes, 3, device=device).double()
+    order = torch.randperm(data.num_nodes)
     assert_close(
         both(lambda z: geometry(z[order], order), z), both(geometry, z), atol=1e-6, rtol=1e-5
     )

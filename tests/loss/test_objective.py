@@ -44,10 +44,8 @@ def exact(shape):
 def test_training_stays_at_an_exact_map(shape, width):
     data, points = exact(shape)
     start = pad(points, (0, width - points.size(1))) + 0.01 * torch.randn(len(points), width)
-    found, true = (
-        torch.pdist(train(GeometryPreservingLoss(data), start, 300, 0.1)),
-        torch.pdist(points),
-    )
+    found = torch.pdist(train(GeometryPreservingLoss(data), start, 300, 0.1))
+    true = torch.pdist(points)
     assert (found * true.sum() / found.sum() - true).norm() < 0.01 * true.norm()
 
 

@@ -42,11 +42,9 @@ class Alignment:
             labels = frame[order]
             starts = np.flatnonzero(labels[1:] != labels[:-1]) + 1
             bounds = np.concatenate([[0], starts, [len(z)]])[int(labels[0] < 0) :]
-        both, unit, sums = (
-            aligned_zeros((2, *z.shape), z.dtype),
-            array_extent(z),
-            np.empty(z.shape[1]),
-        )
+        both = aligned_zeros((2, *z.shape), z.dtype)
+        unit = array_extent(z)
+        sums = np.empty(z.shape[1])
         self._rows = rows = _Components(both[0], np.empty_like(target), both[1], order, bounds)
         size = _center(z, 1 / unit, rows, sums, rows.z)
         target_unit = array_extent(target)
