@@ -18,6 +18,9 @@ args = parser.parse_args()
 
 options = {"sep": None, "engine": "python", "encoding": "utf-8-sig"}  # as spreadsheets save them
 roads, trips = (pandas.read_csv(path, **options) for path in (args.roads, args.trips))
+trips = trips.dropna(how="all").rename(columns=lambda label: label.strip().lower())
+if not {"source", "target"} <= set(trips):
+    parser.error(f"the first line of {args.trips} must name the columns source and target")
 result = embed(roads, dim=64, metric="linf")
 print(result)  # with its mean relative error
 

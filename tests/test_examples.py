@@ -55,7 +55,7 @@ def test_travel_distances(example, tmp_path):
     data = plane(300)
     edges = {"source": data.edge_index[0], "target": data.edge_index[1], "length": data.edge_length}
     pandas.DataFrame(edges).to_csv(tmp_path / "roads.csv", index=False)
-    (tmp_path / "trips.csv").write_text("source,target\n0,299\n17,4\n")
+    (tmp_path / "trips.csv").write_text("Source, Target\n0,299\n,\n17,4\n")
     example("travel_distances.py", "roads.csv", "trips.csv")
     found = pandas.read_csv(tmp_path / "distances.csv")["distance"].tolist()
     assert found == pytest.approx(all_distances(data)[[0, 17], [299, 4]].tolist(), rel=0.03)

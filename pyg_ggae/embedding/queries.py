@@ -17,6 +17,16 @@ from pyg_ggae.typing import Nodes
 _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache
 
 
+class _RowByName(dict[Hashable, int]):
+    def __missing__(self, name: Hashable) -> int:
+        if isinstance(name, str) and name.strip() in self:  # an edge list's padding was dropped too
+            return self[name.strip()]
+        raise ValueError(
+            f"No node is called {name!r}. This graph names its nodes, such as "
+            f"{next(iter(self))!r}, so give those names and not row numbers."
+        )
+
+
 class Queries:
     """Answers for the rows ``z``, of which those in different components are infinitely far."""
 
@@ -66,8 +76,8 @@ class Queries:
         return np.fromiter([*(self.names or ()), None], object)
 
     @cached_property
-    def _row_of(self) -> dict[Hashable, int]:
-        return {name: row for row, name in enumerate(self.names or ())}
+    def _row_of(self) -> _RowByName:
+        return _RowByName((name, row) for row, name in enumerate(self.names or ()))
 
     def _rows(self, nodes: Any) -> Tensor:
         """The rows of one node or of an array of them, by name if the graph has names."""
@@ -87,11 +97,5 @@ class Queries:
             names, shape = array.ravel().tolist(), array.shape
         else:
             names, shape = [nodes], ()
-        try:
-            rows = np.fromiter(map(self._row_of.__getitem__, names), np.int64, len(names))
-        except KeyError as error:
-            raise ValueError(
-                f"No node is called {error.args[0]!r}. This graph names its nodes, such as "
-                f"{self.names[0]!r}, so give those names and not row numbers."
-            ) from None
+        rows = np.fromiter(map(self._row_of.__getitem__, names), np.int64, len(names))
         return torch.from_numpy(rows).view(shape)

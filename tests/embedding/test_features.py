@@ -1,4 +1,4 @@
-"""The forms in which ``embed`` takes features."""
+"""The forms in which ``embed`` takes features and names."""
 
 import networkx as nx
 import numpy as np
@@ -42,3 +42,9 @@ def test_a_distance_matrix_with_features_beside_it():
     points = torch.rand(80, 3)
     result = embed(torch.cdist(points, points).numpy(), 3, x=points, steps=200)
     assert (torch.pdist(result.transform(points)) - torch.pdist(points)).abs().mean() < 0.03
+
+
+def test_padded_names_are_found_as_the_edge_list_spelled_them():
+    roads = pd.DataFrame({"source": ["a ", " b"], "target": ["b", "c "], "length": [1.0, 2.0]})
+    result = embed(roads, 3, metric="linf")
+    assert result.distance(roads["source"], roads["target"]).tolist() == pytest.approx([1, 2])
