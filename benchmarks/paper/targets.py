@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+import torch
+
 from benchmarks.paper import figures
 from benchmarks.paper.comparisons import HIGHER_IS_BETTER, SCORES
 from benchmarks.paper.study import run
@@ -26,21 +29,22 @@ _ROWS = {
 def targets(runner, budget):
     jobs = {}
     for label, (case, method, alpha, changes) in _ROWS.items():
-        own = (
-            replace(budget, name="long-networks", **changes)
-            if changes and budget.name == "long"
-            else budget
-        )
+        is_changed = changes and budget.name == "long"
+        own = replace(budget, name="long-networks", **changes) if is_changed else budget
         jobs[label] = [(case, method, own, alpha, seed) for seed in range(own.runs)]
     found, rows, panels = runner.map(run, [job for own in jobs.values() for job in own]), [], []
     for label, own in jobs.items():
         (case, _, settings, alpha, _), runs = own[0], [found[job] for job in own]
-        test = load(case, settings).test[0]
-        worst = [
-            f"{(min if name in HIGHER_IS_BETTER else max)(r[name] for r in runs):{form}}"
-            for name, form in SCORES.items()
-        ]
-        rows.append([label, alpha, settings.steps, len(runs), f"{test.num_nodes:,}", *worst])
+        task = load(case, settings)
+        test, versions = task.test[0], {label: runs}
+        if task.cyclic:
+            medians = [
+                task.geometry_scores(torch.tensor(r["z"]), task.test, np.median) for r in runs
+            ]
+            versions[f"{label}, the median cycle"] = medians
+        for name, scores in versions.items():
+            size = f"{test.num_nodes:,}"
+            rows.append([name, alpha, settings.steps, len(runs), size, *_worst(scores)])
         panels.append((label, min(runs, key=lambda r: r["knn"])["z"], test))
     title = f"GGAE with the default loss. Budget: {budget.name}; the worst of the runs."
     runner.write(
@@ -50,3 +54,12 @@ def targets(runner, budget):
         rows,
     )
     figures.latent_grid(runner.folder / budget.name / "targets.png", panels, 5)
+
+
+def _worst(runs):
+    return [
+        f"{(min if name in HIGHER_IS_BETTER else max)(run[name] for run in runs):{form}}"
+        if name in runs[0]
+        else ""
+        for name, form in SCORES.items()
+    ]

@@ -57,13 +57,13 @@ class Task:
     def variance(self):
         return float(self.data.x[:20_000].var(0).mean())
 
-    def geometry_scores(self, z, dataset):
-        """The paper's scores. Cycles are scored one by one, and averaged."""
+    def geometry_scores(self, z, dataset, summary=np.mean):
+        """The paper's scores. Cycles are scored one by one, and then given a ``summary``."""
         if not self.cyclic:
             return metrics.evaluate(z, dataset.distances())
         true = dataset.distances(torch.arange(dataset.period))
         each = [metrics.evaluate(part, true, ks=range(2, 11, 2)) for part in z.split(len(true))]
-        return {name: float(np.mean([scores[name] for scores in each])) for name in each[0]}
+        return {name: float(summary([scores[name] for scores in each])) for name in each[0]}
 
     def ideal(self):
         """The true map of the test data, jittered so that ties fall as they would for a model."""
