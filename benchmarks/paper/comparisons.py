@@ -205,7 +205,7 @@ def path_errors(runner, budget):
             largest = np.bincount(connected_components(matrix)[1]).max() / data.num_nodes
             error = np.abs(paths[reached] / true[reached] - 1).mean()
             limited = f"{factor * times['limited']:.2f}" if name == "swiss_roll" else ""
-            timing = [f"{factor * times['all']:.2f}", limited, f"{times['OURS']:.3f}"]
+            timing = [f"{factor * times['all']:.2f}", limited, f"{times['ours']:.3f}"]
             rows.append([TITLES[name], share, f"{largest:.1%}", f"{error:.0%}", *timing])
     header = [
         "data",

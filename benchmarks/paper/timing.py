@@ -25,7 +25,7 @@ def step_times(runner, budget):
             _NAMES, found["nodes"], found["steps"], ratios, found["setup"], strict=True
         )
     ]
-    title = f"Step times on {found['hardware']}, drawing the batches included. Medians of three."
+    title = f"Step times on {found['hardware']}, drawing the batches included. Medians of seven."
     runner.write(
         f"{budget.name}/timing",
         title,
@@ -39,7 +39,7 @@ def step_times(runner, budget):
 
 
 def _measure(device, budget):
-    case, steps = Case("dsprites"), min(budget.steps, 20 if device == "cpu" else 100)
+    case, steps = Case("dsprites"), min(budget.steps, 10 if device == "cpu" else 100)
     task, trainers, setup, sizes = load(case, budget), {}, [], {}
     wanted = min(100, budget.image_batch)
     batch_sizes = dict.fromkeys(_NAMES, wanted) | {"stress": _matching_size(case, budget, wanted)}
@@ -51,7 +51,7 @@ def _measure(device, budget):
         sizes[name] = _watch_batches(model)
         options = {"batch_size": size, "steps": steps, "lr": 1e-4, "progress": False}
         trainers[name] = partial(fit, model.to(device), data, **options)
-    seconds = race(trainers, 1 if budget.name == "smoke" else 3)  # fit waits for the device
+    seconds = race(trainers, 1 if budget.name == "smoke" else 7)  # fit waits for the device
     return {
         "steps": np.array(list(seconds.values())) * 100 / steps,
         "setup": np.array(setup),
