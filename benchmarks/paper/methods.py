@@ -50,7 +50,7 @@ def first_weight(method, task):
 def build(method, case, budget, weight, published=False):
     """A new model. What it precomputes from the graph is reused from the last one like it."""
     task = load(case, budget)
-    model, unit = copy.deepcopy(_template(method, case, budget))
+    model, unit = copy.deepcopy(template(method, case, budget))
     sizes = task.data.x[:20_000], task.dim, task.dim * (2 if method == "VAE" else 1)
     nets = networks.published(*sizes) if published else networks.small(*sizes, unit)
     model.encoder, model.decoder = nets
@@ -59,7 +59,7 @@ def build(method, case, budget, weight, published=False):
 
 
 @lru_cache(1)
-def _template(method, case, budget):
+def template(method, case, budget):
     """The model without its networks, and the size of the codes that its loss asks for."""
     task = load(case, budget)
     data, none = task.data, (None, None)

@@ -44,6 +44,7 @@ def _measure(device, budget):
     wanted = min(100, budget.image_batch)
     batch_sizes = dict.fromkeys(_NAMES, wanted) | {"stress": _matching_size(case, budget, wanted)}
     data = copy.copy(task.data).to(device, "x")
+    methods.template.cache_clear()  # or the default loss's set-up would already be done
     for name, size in batch_sizes.items():
         start = time.perf_counter()
         model = methods.build(name, case, budget, methods.first_weight(name, task), published=True)
