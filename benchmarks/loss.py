@@ -7,20 +7,24 @@ import tempfile
 from functools import partial
 
 import torch
+from scipy.sparse.csgraph import breadth_first_order
 from torch.nn.functional import cross_entropy
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN
+from torch_geometric.utils import to_scipy_sparse_matrix
 
 from benchmarks.common import (
+    dimacs_roads,
     header,
     isolated,
     knn_graph,
     race,
     row,
     run_parts,
+    seconds,
 )
 from benchmarks.graphs.data import load
-from pyg_ggae import GeodesicLoader, GeometryPreservingLoss
+from pyg_ggae import GeodesicLoader, GeometryPreservingLoss, embed
 from pyg_ggae.datasets import SwissRoll
 
 
@@ -65,17 +69,14 @@ def batch_kernel():
 
 def beside_a_gcn():
     """A step of PyG's GCN with 64 hidden units, n = 32, Adam and cross-entropy."""
-    header("graph", "plain, ms", "with the loss, ms", "ratio")
+    header("graph", "plain, ms", "with the default loss", "with the cosine form")
     for name in ("Cora", "PubMed", "Photo"):
         data = load(name)
-        gcn, geometry = GCN(data.num_features, 64, 2, 32), GeometryPreservingLoss(data)
+        gcn = GCN(data.num_features, 64, 2, 32)
         update = partial(_update, gcn, torch.optim.Adam(gcn.parameters()), data)
-        times = race({"plain": partial(update, None), "ours": partial(update, geometry)}, 11, 4)
-        row(
-            name,
-            *(1000 * value for value in times.values()),
-            f"{times['ours'] / times['plain']:.2f}×",
-        )
+        losses = [None, *(GeometryPreservingLoss(data, metric=m) for m in ("l2", "cosine"))]
+        plain, *others = race({loss: partial(update, loss) for loss in losses}, 31, 3).values()
+        row(name, 1000 * plain, *(f"{value / plain:.2f}×" for value in others))
 
 
 def _update(gcn, optimizer, data, geometry):
@@ -120,6 +121,23 @@ def million():
     row(*times, peak)
 
 
+def _embed_florida(share):
+    """The nodes that a breadth-first search reaches first, so that a part is as well joined."""
+    data = dimacs_roads("FLA")
+    matrix = to_scipy_sparse_matrix(data.edge_index, num_nodes=data.num_nodes)
+    order = breadth_first_order(matrix, 0, directed=False, return_predecessors=False)
+    data = data.subgraph(torch.from_numpy(order[: int(share * len(order))]).long().sort().values)
+    embed(knn_graph(100), 8, metric="cosine", progress=False)  # loads the compiled code
+    return data.num_nodes, seconds(lambda: embed(data, 128, metric="cosine", progress=False))
+
+
+def florida():
+    header('embed(roads, 128, metric="cosine"): nodes', "s", "µs a node", "peak GB")
+    for share in (0.1, 1):
+        (size, time), peak = isolated(_embed_florida, share)
+        row(size, time, 1e6 * time / size, peak)
+
+
 _START = """
 import time, torch, torch_geometric
 start = time.perf_counter()
@@ -145,6 +163,7 @@ PARTS = {
     "small-batch": small_batch,
     "components": components,
     "million": million,
+    "florida": florida,
     "start": start,
     "batch-kernel": batch_kernel,
 }

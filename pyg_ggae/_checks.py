@@ -3,7 +3,8 @@
 import math
 from numbers import Integral
 
-NORMS = {"l2": 2.0, "linf": math.inf}  # the order of each metric
+# The order of each metric's norm. Between unit vectors, the Euclidean one grows with the angle.
+NORMS = {"l2": 2.0, "linf": math.inf, "cosine": 2.0}
 
 
 def count(name: str, value: object, minimum: int = 1) -> int:
@@ -15,18 +16,25 @@ def count(name: str, value: object, minimum: int = 1) -> int:
 
 def metric(name: str) -> str:
     if name not in NORMS:
-        raise ValueError(f"metric must be 'l2' or 'linf', not {name!r}.")
+        raise ValueError(f"metric must be 'l2', 'linf' or 'cosine', not {name!r}.")
     return name
 
 
-def preserve(name: str, in_metric: str) -> str:
-    """What to preserve, if the metric allows it."""
+def preserve(name: str | None, in_metric: str) -> str:
+    """What to preserve, if the metric allows it. ``None`` is what the metric is made for."""
+    if name is None:
+        name = "neighbors" if in_metric == "cosine" else "distances"
     if name not in ("distances", "neighbors"):
         raise ValueError(f"preserve must be 'distances' or 'neighbors', not {name!r}.")
     if metric(in_metric) == "linf" and name == "neighbors":
         raise ValueError(
             "metric='linf' is for true distances, which preserve='neighbors' gives up. Leave one "
             "of the two out."
+        )
+    if in_metric == "cosine" and name == "distances":
+        raise ValueError(
+            "metric='cosine' keeps who is near, and angles are not path lengths. Leave preserve= "
+            "out, or for distances take metric='l2' or 'linf'."
         )
     return name
 

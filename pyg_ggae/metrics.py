@@ -52,7 +52,8 @@ def evaluate(
         sources: A mask or the ids of the nodes to draw those from, such as the test nodes.
         edge_length: As for ``Geodesics``.
         node_type: As for ``Geodesics``.
-        metric: How ``z`` is measured: ``"l2"``, or ``"linf"`` for the largest difference.
+        metric: How ``z`` is measured: ``"l2"``, ``"linf"`` for the largest difference, or
+            ``"cosine"``.
     """
     rows = SourceDistances(z, reference, num_sources, sources, edge_length, node_type, metric)
     sizes = np.array([_checks.count("Each of ks", k) for k in ks])

@@ -17,7 +17,7 @@ from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.convert import as_data, frame_names, from_sparse, is_square_sparse
 from pyg_ggae.graph.features import Features, as_matrix, is_frame, is_instance
 from pyg_ggae.graph.geodesics import check_bounds
-from pyg_ggae.graph.lengths import EdgeLength, as_column
+from pyg_ggae.graph.lengths import WALK, EdgeLength, as_column, inverse_affinities
 from pyg_ggae.graph.points import METRICS, as_points, close_pairs, nearest_pairs, pair_lengths
 from pyg_ggae.graph.positions import positions_by_graph
 from pyg_ggae.graph.read import MATRICES, connectivity, graph_labels, read_edges
@@ -227,26 +227,30 @@ class AffinityToLength(_Transform):
     Args:
         method: ``"inverse"`` (1/a, for counts and conductances), ``"neg_log"`` (−ln a, for
             probabilities), ``"gaussian"`` (√−ln a, which undoes a heat kernel) or ``"one_minus"``
-            (1 − a, for similarities). All but the first need affinities of at most 1.
+            (1 − a, for similarities). All but the first need affinities of at most 1. ``"walk"``
+            takes any, and gives the lengths of ``edge_length="walk"``. They count all edges in the
+            degrees, so drop held-out edges first.
         attr: The attribute that holds the affinities, such as ``"edge_attr"`` or ``"adj_t"``. By
             default ``edge_weight``, or else ``weight``.
     """
 
     def __init__(self, method: str = "inverse", *, attr: str | None = None) -> None:
-        if method not in _CONVERSIONS:
-            raise ValueError(f"method must be one of {list(_CONVERSIONS)}, not {method!r}.")
+        if method not in (*_CONVERSIONS, WALK):
+            raise ValueError(f"method must be one of {[*_CONVERSIONS, WALK]}, not {method!r}.")
         self.method, self.attr = method, attr
 
     def forward(self, data: GraphLike) -> Data | HeteroData:
-        most, convert = _CONVERSIONS[self.method]
         data = _affinity_graph(data, self.attr or "edge_weight")
         has_default = any("edge_weight" in store for store in data.edge_stores)
         attr = self.attr or ("edge_weight" if has_default else "weight")
         stores = [store for store in data.edge_stores if attr in store]
+        if self.method == WALK and (stores or self.attr is None):
+            return _with_walk_lengths(data, self.attr)
         if not stores:
             raise ValueError(
                 f"The graph has no '{self.attr or 'edge_weight'}'. Name its affinities with attr=."
             )
+        most, convert = _CONVERSIONS[self.method]
         for store in stores:
             values: Any = connectivity(store)[1] if is_sparse(store[attr]) else store[attr]
             affinity = torch.tensor(as_column(values, len(values), attr), dtype=torch.float64)
@@ -262,6 +266,22 @@ class AffinityToLength(_Transform):
                 getattr(values, "device", None)
             )
         return data
+
+
+def _with_walk_lengths(data: PyGData, attr: str | None) -> PyGData:
+    """Gives each listed edge the length of its pair of nodes, and infinity to what is no edge."""
+    parts = [connectivity(store) for store in data.edge_stores]
+    each = list(zip(data.edge_stores, parts, strict=True))
+    inverse = [inverse_affinities(store, *part, attr) for store, part in each]
+    edges = read_edges(data, np.hstack(inverse))._replace(source=WALK)
+    ends, length = clean(edges).require_edges().edges()
+    found = scipy.sparse.csr_array((length, ends), (edges.num_nodes,) * 2)[
+        tuple(np.sort(edges.ends, axis=0))
+    ]
+    lengths = torch.from_numpy(np.where(found > 0, found, np.inf)).split([*map(len, inverse)])
+    for (store, (index, _)), own in zip(each, lengths, strict=True):
+        store.edge_length = own.to(index.device)
+    return data
 
 
 def _affinity_graph(data: GraphLike, attr: str) -> PyGData:

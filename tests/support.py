@@ -56,13 +56,13 @@ def star(leaves):
 
 def case(call, estimator="stress"):
     """A loss, a batch for it in one of the ways of ``CALLS``, and the number of rows."""
-    form = {"preserve" if estimator == "neighbors" else "estimator": estimator}
+    form = {{"neighbors": "preserve", "cosine": "metric"}.get(estimator, "estimator"): estimator}
     if call == "graphs":
         batch = Batch.from_data_list([AddGeodesics(k=99)(messy_graph(seed)) for seed in range(3)])
         return GeometryPreservingLoss(**form, bandwidth=1), batch, batch.num_nodes
     data = Batch.from_data_list([plane(250), plane(50)])
     geometry = GeometryPreservingLoss(
-        data, **form, global_weight=None if estimator == "stress" else 2
+        data, **form, global_weight=None if estimator in ("stress", "cosine") else 2
     )
     if call == "loader":
         loader = GeodesicLoader(data, geometry.geodesics, batch_size=4, num_neighbors=[2])

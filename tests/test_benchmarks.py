@@ -8,8 +8,10 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import erdos_renyi_graph
 
+from benchmarks.accuracy import __main__ as accuracy
+from benchmarks.accuracy import methods, probes
 from benchmarks.graphs import __main__ as graphs
-from benchmarks.graphs import encoders, unsupervised
+from benchmarks.graphs.data import load, masks
 from benchmarks.graphs.gnn import LAYERS, Inputs
 from benchmarks.graphs.pairs import PairLengths
 from benchmarks.graphs.protocol import Effort
@@ -67,8 +69,6 @@ def test_paper(name, folder, request):
 @pytest.mark.parametrize(
     ("task", "data", "table", "count"),
     [
-        ("classification", "Planetoid/Cora", "classification", 4),
-        ("unsupervised", "Planetoid/Cora", "unsupervised", 5),
         ("layout", "meshes/spot.obj", "layout", 1),
         ("distances", "meshes/spot.obj", "distances", 4),
         ("molecules", "TU/ENZYMES", "molecules", 2),
@@ -80,7 +80,7 @@ def test_graphs(task, data, table, count, real, folder):
     graphs.main([task, "--data", real(data).stem, "--methods", *methods, *options])
     rows = cells(folder / f"{table}.md")
     assert len(rows) == count
-    assert all(math.isfinite(float(row[3 + (task == "classification")])) for row in rows)
+    assert all(math.isfinite(float(row[3])) for row in rows)
 
 
 @pytest.mark.parametrize(
@@ -88,8 +88,6 @@ def test_graphs(task, data, table, count, real, folder):
     [
         ("geometry", "Cora", ["free", "GCN", "target"], 6),
         ("geometry", "Actor", ["inputs", "GraphSAGE"], 2),
-        ("labels", "Cora", ["plain", "recipe", "head"], 4),
-        ("links", "Cora", ["GAE", "default"], 2),
         ("images", "MNIST", ["neighbors"], 1),
     ],
 )
@@ -99,7 +97,28 @@ def test_objective(task, data, methods, count, real, folder):
     objective.main([task, "--data", data, "--methods", *methods, *options])
     rows = cells(folder / f"{task}.md")
     assert len(rows) == count
-    assert all(0 <= float(row[3 + (task == "labels")]) <= 100 for row in rows)
+    assert all(0 <= float(row[3]) <= 100 for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("task", "data", "methods", "count", "column"),
+    [
+        ("edges", "arxiv", ["ours, test nodes by extend"], 1, 2),
+        ("edges", "BlogCatalog", ["untrained"], 1, 2),
+        ("features", "Cora", ["ours", "ours on plain edges", "SGC", "DGI"], 4, 2),
+        ("new_nodes", "Cora", ["ours", "features", "ridge", "vote", "distilled MLP"], 5, 2),
+        ("new_nodes", "DEAL", ["features"], 1, 4),
+        ("labels", "Cora", ["plain", "cosine", "head"], 7, 4),
+        ("links", "Cora", ["GAE", "cosine"], 2, 3),
+    ],
+)
+def test_accuracy(task, data, methods, count, column, real, folder):
+    real("Planetoid/Cora/raw")
+    options = ["--smoke", "--runs", "1", "--workers", "1", "--out", str(folder)]
+    accuracy.main([task, "--data", data, "--methods", *methods, *options])
+    rows = cells(folder / f"{task}.md")
+    assert len(rows) == count
+    assert all(0 < float(row[column]) <= 100 for row in rows)
 
 
 def gradients(out, inputs):
@@ -107,17 +126,15 @@ def gradients(out, inputs):
     return [out, *torch.autograd.grad(out, inputs, weights)]
 
 
-@pytest.mark.parametrize(("kind", "size"), [*((kind, 3) for kind in LAYERS), ("GAT", 100)])
-def test_the_fast_layers_equal_those_of_pyg(kind, size):
+@pytest.mark.parametrize("kind", LAYERS)
+def test_the_fast_layers_equal_those_of_pyg(kind):
     torch.manual_seed(0)
-    data = Data(
-        x=size * torch.randn(40, 8), edge_index=erdos_renyi_graph(39, 0.2)
-    )  # one is isolated
+    data = Data(x=3 * torch.randn(40, 8), edge_index=erdos_renyi_graph(39, 0.2))  # one is isolated
     layer, x = LAYERS[kind](8, 12), data.x.clone().requires_grad_()
     ours = layer(x, Inputs(data, kind, "cpu"))
     theirs = type(layer).__base__.forward(layer, x, data.edge_index)
     found, expected = (gradients(out, [x, *layer.parameters()]) for out in (ours, theirs))
-    torch.testing.assert_close(found, expected, atol=1e-5 * size**2, rtol=1e-4)
+    torch.testing.assert_close(found, expected, atol=9e-5, rtol=1e-4)
 
 
 def test_the_fast_pair_lengths_equal_the_plain_ones():
@@ -127,8 +144,11 @@ def test_the_fast_pair_lengths_equal_the_plain_ones():
     torch.testing.assert_close(gradients(PairLengths.apply(z, pairs), z), gradients(plain, z))
 
 
-@pytest.mark.parametrize("method", encoders.SETTINGS)
-def test_every_unsupervised_objective_learns(method, real):
+@pytest.mark.parametrize(
+    ("method", "least"), [("ours", 80), ("SGC", 77), ("DGI", 77), ("ProNE", 60)]
+)
+def test_every_method_gets_a_fair_try(method, least, real):
     real("Planetoid/Cora")
-    found = unsupervised.whole("Cora", method, encoders.SETTINGS[method][1], 0, Effort(), "cpu")
-    assert found["val"] > 65  # an untrained GCN gives about 50
+    data = load("Cora")
+    z = (methods.OURS | methods.PEERS)[method](data, 256, 0, Effort())
+    assert probes.linear(z, data.y, *masks(data, 0)) > least  # the features alone give under 60

@@ -2,11 +2,9 @@
 
 import numpy as np
 import torch
-from torch.nn.functional import logsigmoid
 from torch_geometric.data import Data
 from torch_geometric.utils import to_scipy_sparse_matrix
 
-from benchmarks.graphs.gnn import minimize
 from benchmarks.graphs.pairs import PairLengths
 from pyg_ggae import embed
 from pyg_ggae.graph.landmarks import Landmarks
@@ -114,49 +112,6 @@ def pymde(data, dim, loss, seed, effort, device):
     return unit * problem.embed(start.to(device), max_iter=effort.steps(300)).cpu()
 
 
-def node2vec(data, dim, q, seed, effort, device):
-    """Grover and Leskovec (2016), with p = 1, walks of 20, windows of 5 and one negative a pair.
-
-    PyG's ``Node2Vec`` has the same loss, but its walks need a compiled extension.
-    """
-    size, steps = data.num_nodes, effort.steps(500)
-    walks = _walks(data.edge_index.to(device), size, 1024 * min(steps, 100), q)
-    table = torch.nn.Embedding(size, dim, device=device)
-    torch.nn.init.normal_(table.weight, std=0.1)
-
-    def loss():
-        z = table(walks[torch.randint(len(walks), (1024,), device=device)])
-        others = table(torch.randint(size, z.shape[:2], device=device))
-        gap = (torch.arange(20, device=device)[:, None] - torch.arange(20, device=device)).abs()
-        terms = logsigmoid(z @ z.mT) + logsigmoid(-z @ others.mT)
-        return -(terms * ((gap > 0) & (gap <= 5))).mean()
-
-    minimize(loss, table.parameters(), steps, lr=0.02)
-    return table.weight.detach().cpu()
-
-
-def _walks(index, size, count, q):
-    """Second-order walks, by rejection. ``index`` is sorted."""
-    ptr = torch.searchsorted(index[0].contiguous(), torch.arange(size + 1, device=index.device))
-    keys, degree = index[0] * size + index[1], ptr.diff()
-    walk = [degree.clamp(max=1).float().multinomial(count, replacement=True)]
-    for _ in range(19):
-        here, before = walk[-1], walk[max(-2, -len(walk))]
-        chosen, waiting = here, torch.ones_like(here, dtype=torch.bool)
-        for _ in range(1 if q == 1 else 8):
-            offer = index[1, ptr[here] + torch.randint_like(here, 2**62) % degree[here]]
-            key = before * size + offer
-            close = (keys[torch.searchsorted(keys, key).clamp(max=len(keys) - 1)] == key) | (
-                offer == before
-            )
-            chosen = torch.where(waiting, offer, chosen)
-            waiting &= torch.rand(count, device=index.device) * max(1, 1 / q) > torch.where(
-                close, 1, 1 / q
-            )
-        walk.append(chosen)
-    return torch.stack(walk, 1)
-
-
 # Each method with the settings that it may choose from.
 METHODS = {
     "embed": (ours, [None]),
@@ -165,5 +120,4 @@ METHODS = {
     "UMAP": (umap, [0.1, 0.001]),
     "s_gd2": (sgd2, [30]),
     "PyMDE": (pymde, ["Absolute", "Quadratic", "WeightedQuadratic"]),
-    "Node2Vec": (node2vec, [1, 0.5, 2]),
 }

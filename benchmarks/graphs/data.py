@@ -5,11 +5,17 @@ from functools import cache
 
 import numpy as np
 import torch
+from scipy.io import loadmat
 from torch_geometric import datasets
 from torch_geometric.data import Data
 from torch_geometric.io import read_obj
 from torch_geometric.transforms import FaceToEdge, LargestConnectedComponents
-from torch_geometric.utils import remove_self_loops, to_undirected
+from torch_geometric.utils import (
+    from_scipy_sparse_matrix,
+    index_to_mask,
+    remove_self_loops,
+    to_undirected,
+)
 
 from benchmarks.common import data_folder, dimacs_roads
 from pyg_ggae import Geodesics
@@ -33,7 +39,7 @@ def _read(name):
     match name:
         case "Cora" | "CiteSeer" | "PubMed":
             return offline(datasets.Planetoid)(root / "Planetoid", name)[0]
-        case "Photo":
+        case "Photo" | "Computers":
             return offline(datasets.Amazon)(root / "Amazon", name)[0]
         case "CS":
             return offline(datasets.Coauthor)(root / "Coauthor", name)[0]
@@ -41,6 +47,16 @@ def _read(name):
             return offline(datasets.Actor)(root / "Actor")[0]
         case "Tolokers":
             return offline(datasets.HeterophilousGraphDataset)(root / "Heterophilous", name)[0]
+        case "arxiv":
+            file = np.load(root / "ogbn-arxiv" / "graph.npz")
+            part = {key: torch.from_numpy(file[key]).long() for key in file}
+            size = len(part["y"])
+            splits = {f"{key}_mask": index_to_mask(part[key], size) for key in ("train", "test")}
+            return Data(None, part["edge_index"], y=part["y"].flatten(), num_nodes=size, **splits)
+        case "BlogCatalog":
+            file = loadmat(root / "BlogCatalog" / "blogcatalog.mat")
+            index, y = from_scipy_sparse_matrix(file["network"])[0], file["group"].toarray()
+            return Data(None, index, y=torch.from_numpy(y).long(), num_nodes=len(y))
         case "WordNet":
             return _wordnet(root / "WordNet")
         case "Jinan":

@@ -6,12 +6,9 @@ backward, which on a CPU is several times faster on a dense graph.
 
 import torch
 from torch import nn
-from torch.nn.functional import embedding_bag, leaky_relu
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
-from torch_geometric.utils import add_self_loops, scatter, softmax
-
-_HEADS = 4
-_WIDEST = 40  # the range of attention scores whose exponentials are safe in float32
+from torch.nn.functional import embedding_bag
+from torch_geometric.nn import GCNConv, SAGEConv
+from torch_geometric.utils import add_self_loops
 
 
 class Sparse:
@@ -20,7 +17,6 @@ class Sparse:
     def __init__(self, rows, columns, shape):
         self.by_row = self._listed(rows, columns, shape[0])
         self.by_column = self._listed(columns, rows, shape[1])
-        self.rows, self.columns = self.by_row[0], self.by_row[1]
         self.turn = self.by_row[3].argsort()[self.by_column[3]].int()
 
     @staticmethod
@@ -70,14 +66,13 @@ class Inputs:
 
 
 class _Features:
-    """The sparse features with the given values, and with their rows in the given order."""
+    """The sparse features with the given values."""
 
-    def __init__(self, pattern, values, order):
-        self.pattern, self.values, self.order = pattern, values, order
+    def __init__(self, pattern, values):
+        self.pattern, self.values = pattern, values
 
     def __matmul__(self, weight):
-        product = self.pattern.times(weight, self.values)
-        return product if self.order is None else product[self.order]
+        return self.pattern.times(weight, self.values)
 
 
 class _GCN(GCNConv):
@@ -92,36 +87,7 @@ class _GraphSAGE(SAGEConv):
         return mean + self.lin_l.bias + x @ self.lin_r.weight.T
 
 
-class _GAT(GATConv):
-    def __init__(self, before, after):
-        super().__init__(before, after // _HEADS, heads=_HEADS)
-
-    def forward(self, x, inputs):
-        values = (x @ self.lin.weight.T).unflatten(1, (_HEADS, -1))
-        scores = (
-            (values * vector).sum(2).T.contiguous() for vector in (self.att_src, self.att_dst)
-        )
-        heads = zip(values.unbind(1), *scores, strict=True)
-        return torch.cat([self._head(*head, inputs.edges) for head in heads], 1) + self.bias
-
-    def _head(self, values, source, target, edges):
-        """On either side of the ReLU's kink, a weight is the product of a factor for each end."""
-        low, top = source.detach().aminmax()
-        if top - low > _WIDEST:
-            rows, columns = edges.rows.long(), edges.columns.long()
-            weight = softmax(leaky_relu(source[columns] + target[rows], self.negative_slope), rows)
-            return scatter(weight[:, None] * values[columns], rows)
-        rising = source.detach().index_select(0, edges.columns)
-        rising = rising.add_(target.detach().index_select(0, edges.rows)).gt_(0)
-        source, target = (source - top)[:, None], (target + top)[:, None]
-        values, slope = torch.cat([values, torch.ones_like(source)], 1), self.negative_slope
-        balance = (1 - slope) * target
-        total = balance.sigmoid() * edges.times(source.exp() * values, rising)
-        total += (-balance).sigmoid() * edges.times((slope * source).exp() * values, 1 - rising)
-        return total[:, :-1] / total[:, -1:]
-
-
-LAYERS = {"GCN": _GCN, "GraphSAGE": _GraphSAGE, "GAT": _GAT}
+LAYERS = {"GCN": _GCN, "GraphSAGE": _GraphSAGE}
 
 
 class GNN(nn.Module):
@@ -132,9 +98,9 @@ class GNN(nn.Module):
         self.first, self.second = LAYERS[kind](width, hidden), LAYERS[kind](hidden, dim)
         self.dropout = dropout
 
-    def forward(self, inputs, order=None):
+    def forward(self, inputs):
         rate = self.dropout * self.training
-        x = _Features(inputs.features, _drop(inputs.values, rate), order)
+        x = _Features(inputs.features, _drop(inputs.values, rate))
         return self.second(_drop(self.first(x, inputs).relu(), rate), inputs)
 
 

@@ -11,13 +11,16 @@ from torch_geometric.data import Batch, Data
 from pyg_ggae import _archive, _checks, layout
 from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae.embedding import pieces
+from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS, unit_vectors
+from pyg_ggae.embedding.cosine.embed import from_features, of_unit_vectors
+from pyg_ggae.embedding.cosine.training import default_steps
 from pyg_ggae.embedding.encoder import STEPS, Training, are_constant, with_encoder
 from pyg_ggae.embedding.result import Embedding, of_layout
 from pyg_ggae.graph.convert import as_data, is_edge_list
-from pyg_ggae.graph.features import Features, as_features, is_frame
+from pyg_ggae.graph.features import Features, is_frame, node_features
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.read import EdgeType, node_stores
+from pyg_ggae.graph.read import EdgeType, of_nodes, walks_for_hops
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.training.encoding import takes_edges
@@ -33,7 +36,7 @@ def embed(
     *,
     x: MatrixLike | None = None,
     method: str = "auto",
-    preserve: str = "distances",
+    preserve: str | None = None,
     metric: str = "l2",
     encoder: nn.Module | None = None,
     num_neighbors: Sequence[int] | None = None,
@@ -55,81 +58,119 @@ def embed(
     trains that towards the layout, so that new points can be placed. Print the result to see what
     was done, and how well.
 
+    For accuracy, clusters and links take ``metric="cosine"``, with a ``dim`` of 128 or 256. It
+    gives unit vectors. With features, they are a trained ``GGAE``'s output, propagated over the
+    graph.
+
     Args:
         data: A ``Geodesics``, or any graph that it takes. It is not changed.
         dim: The number of coordinates.
         x: The nodes' features, if not ``data.x``. A DataFrame's index may hold the nodes' names.
         method: What gives ``z``. ``"coordinates"`` is the layout, and trains nothing.
             ``"encoder"`` is the encoder's output. ``"auto"`` takes your own encoder's output, but
-            the stock encoder's only if it scores as well as the layout.
-        preserve: ``"distances"``, or ``"neighbors"`` to keep who is near at their expense.
+            the stock encoder's only if it scores as well as the layout. In the cosine form
+            ``"coordinates"`` ignores the features, and ``"auto"`` propagates the encoder's output.
+        preserve: ``"distances"``, the default, or ``"neighbors"`` to keep who is near at their
+            expense.
         metric: How ``z`` is measured: ``"l2"``, or ``"linf"`` for the largest difference along any
             axis. From about four dimensions on, that gives far truer distances on most graphs.
+            ``"cosine"`` measures angles. It preserves neighbours, and takes walk lengths where the
+            other metrics default to hops.
         encoder: A module with ``dim`` outputs, trained in place. It is called as ``encoder(x)``, or
             as ``encoder(x, edge_index)`` if it is a GNN. Without features, x holds the node ids if
             it has an ``nn.Embedding``, and otherwise the positions of ``AddLandmarkPE``.
         num_neighbors: For a GNN, the hops to sample. By default it encodes the full graph at once.
         edge_length: As for ``Geodesics``.
-        k: As for ``Geodesics``; by default 32.
+        k: As for ``Geodesics``; by default 32, or in the cosine form ``"degree"``.
         node_mask: As for ``Geodesics``. ``result.extend`` can place those nodes afterwards.
         edge_mask: As for ``Geodesics``.
         node_type: As for ``Geodesics``.
         edge_types: As for ``Geodesics``.
         seed: Fixes the result, and leaves your own random state alone.
         steps: The most steps of training, by default 2,000. Without an encoder, those of the
-            layout.
-        device: Where the encoder trains; by default where it is, or else where ``data.x`` is.
+            layout. The cosine form takes 3·√N and at least 100, or 24 without features.
+        device: Where the encoder trains; by default where it is, or else where ``data.x`` is. The
+            cosine form's free coordinates train there too.
         checkpoint: A file to keep the progress in. After an interruption, the same call resumes
             from it, and gives the result that it would have given.
         progress: Whether to show a progress bar.
     """
     dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    _checks.preserve(preserve, metric)
+    goal, is_by_angle = Goal(dim, _checks.preserve(preserve, metric), metric), metric == "cosine"
+    if is_by_angle and dim < 2:
+        raise ValueError("Angles take two dimensions or more. Raise dim, to 128 or 256 at best.")
     steps = None if steps is None else _checks.count("steps", steps)
     frame = data if x is None and not is_edge_list(data) else x
     data = data if isinstance(data, Geodesics) else as_data(data)
-    masks = {"node_mask": node_mask, "edge_mask": edge_mask}
-    types = {"node_type": node_type, "edge_types": edge_types}
-    given = _table(data, edge_length=edge_length, k=k, **masks, **types)
-    x = _features(_of_nodes(data, "x", given) if x is None else x, given)
-    pos, is_batch = _of_nodes(data, "pos", given), isinstance(data, Batch)
+    options = {"edge_length": edge_length, "k": k, "node_mask": node_mask, "edge_mask": edge_mask}
+    if is_by_angle and not isinstance(data, Geodesics):
+        options["edge_length"] = walks_for_hops(data, edge_length, node_type, edge_types)
+        options["k"] = "degree" if k is None else k
+    given = _table(data, **options, node_type=node_type, edge_types=edge_types)
+    x = _of_nodes(data, "x", given) if x is None else x
+    x = None if x is None else node_features(x, given.names, given.num_nodes)
     trains = _trains(method, x, encoder, num_neighbors)
+    run = {"graph": given.fingerprint.lengths, "k": given.k, "seed": seed, **goal._asdict()}
 
-    table = given if is_batch else pieces.joined(given, [pos, x], node_mask)
-    z = layout.planar(table, x, pos) if (dim, preserve, metric) == (2, "distances", "l2") else None
-    is_planar = z is not None
-    if z is None:
+    if is_by_angle and not trains:
+        steps = steps or FREE_STEPS
+        saved = Checkpoint(checkpoint, **run, steps=steps)
+        z = unit_vectors(given, dim, seed, steps, device or given.device, saved, progress)
+        return of_unit_vectors(z, given)
+    if not is_by_angle:
+        pos, is_batch = _of_nodes(data, "pos", given), isinstance(data, Batch)
+        table = given if is_batch else pieces.joined(given, [pos, x], node_mask)
         own: dict[str, Any] = {} if trains else {"steps": steps, "checkpoint": checkpoint}
-        z = layout.coordinates(
-            table, dim, preserve=preserve, metric=metric, seed=seed, progress=progress, **own
-        )
-    result = of_layout(z, table, given, Goal(dim, preserve, metric), is_planar=is_planar)
-    if not trains:
-        _warn("no encoder is trained", device=device)
-        if is_planar:
-            _warn(
-                "the graph is a planar realisation, solved directly",
-                steps=steps,
-                checkpoint=checkpoint,
-            )
-        return result
+        result = _laid_out(table, given, goal, (x, pos), seed=seed, progress=progress, **own)
+        if not trains:
+            _warn("no encoder is trained", device=device)
+            if result.quality["is_planar"]:
+                _warn("the graph is a planar realisation, solved directly", **own)
+            return result
 
     edge_index = None
     if encoder is not None and takes_edges(encoder):
         is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
-        both_ways = torch.cat([result.edge_index, result.edge_index.flip(0)], dim=1)
-        edge_index = with_edge_index(data)[0].edge_index if is_whole else both_ways
-    run = {"graph": given.fingerprint.lengths, "k": given.k, "dim": dim, "seed": seed}
-    saved = Checkpoint(checkpoint, preserve=preserve, metric=metric, **run)
-    training = Training(steps or STEPS, num_neighbors, device, saved, progress)
+        edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(given)
+    steps = steps or (default_steps(given) if is_by_angle else STEPS)
+    training = Training(steps, num_neighbors, device, Checkpoint(checkpoint, **run), progress)
     with own_random_state(seed, device):
-        gives_z = method == "encoder" or encoder is not None
-        result = with_encoder(
-            result, table, encoder, x, edge_index, training, gives_z=gives_z, is_batch=is_batch
-        )
+        if is_by_angle:
+            propagates = method != "encoder"
+            result = from_features(
+                given, encoder, x, edge_index, dim, training, propagates=propagates
+            )
+        else:
+            gives_z = method == "encoder" or encoder is not None
+            result = with_encoder(
+                result, table, encoder, x, edge_index, training, gives_z=gives_z, is_batch=is_batch
+            )
+    result.num_neighbors = None if num_neighbors is None else list(num_neighbors)
     if is_frame(frame) and x is not None:
         result.columns = [str(label) for label in frame.columns]
     return result
+
+
+def _laid_out(
+    table: Geodesics,
+    given: Geodesics,
+    goal: Goal,
+    points: tuple[MatrixLike | None, ...],
+    **options: Any,
+) -> Embedding:
+    """The layout of ``table``, which is the ``given`` graph or that one joined."""
+    z = layout.planar(table, *points) if goal == (2, "distances", "l2") else None
+    is_planar = z is not None
+    if z is None:
+        z = layout.coordinates(table, **goal._asdict(), **options)
+    return of_layout(z, table, given, goal, is_planar=is_planar)
+
+
+def _both_ways(table: Geodesics) -> Tensor:
+    """The edges that count, among the embedded nodes."""
+    ends = torch.from_numpy(table.whole_graph.edges()[0])
+    ends = ends[:, ends[1] < table.num_nodes]
+    return torch.cat([ends, ends.flip(0)], dim=1)
 
 
 def _table(data: PyGData | Geodesics, **options: Any) -> Geodesics:
@@ -142,24 +183,7 @@ def _table(data: PyGData | Geodesics, **options: Any) -> Geodesics:
 
 
 def _of_nodes(data: PyGData | Geodesics, name: str, table: Geodesics) -> MatrixLike | None:
-    """An attribute of the embedded nodes, if they are of one type and have it."""
-    stores = [] if data is table else node_stores(data, table.node_type)
-    return getattr(stores[0], name, None) if len(stores) == 1 else None
-
-
-def _features(x: MatrixLike | None, table: Geodesics) -> Features | None:
-    if x is None:
-        return None
-    if is_frame(x) and (table.names is not None or x.index.dtype.kind == "i"):
-        names = range(table.num_nodes) if table.names is None else table.names
-        if x.index.is_unique and x.index.get_indexer(names).min() >= 0:
-            x = x.iloc[x.index.get_indexer(names)]
-        elif table.names is not None and x.index.tolist() != list(range(len(x))):
-            raise ValueError("The index of x must name each node once, or else count its rows.")
-    features = as_features(x, "the features")
-    if features.shape[0] != table.num_nodes:
-        raise ValueError(f"x has {features.shape[0]} rows for {table.num_nodes} nodes.")
-    return features
+    return None if data is table else of_nodes(data, name, table.node_type)
 
 
 def _trains(

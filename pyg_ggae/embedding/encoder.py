@@ -89,7 +89,6 @@ def with_encoder(
         own.quality[s] >= layout.quality[s] - _TOLERANCE for s in ("recall", "spearman")
     ) and (layout.metric == "l2" or own.quality["error"] <= layout.quality["error"])
     result = replace(own if gives_z or is_as_good else layout, encoder=encoder, scale=scale)
-    result.num_neighbors = None if training.num_neighbors is None else list(training.num_neighbors)
     result.quality["overlaid"] = float(
         overlays or (result.z is z and not torch.equal(z, scale * codes))
     )
@@ -177,15 +176,18 @@ def _train_own(
     training: Training,
 ) -> nn.Module:
     """Trains the user's ``encoder`` in place, and returns a copy that later training spares."""
-    inputs = Inputs(encoder, x, edge_index, training.num_neighbors)
-    with torch.no_grad():
-        shape = inputs.encode(encoder.eval(), torch.arange(2))[0].shape
+    require_width(encoder, Inputs(encoder, x, edge_index, training.num_neighbors), dim)
+    _fit(encoder, Data(x=x, edge_index=edge_index), geometry, held_out, training)
+    return copy.deepcopy(encoder)
+
+
+@torch.no_grad()
+def require_width(encoder: nn.Module, inputs: Inputs, dim: int) -> None:
+    shape = inputs.encode(encoder.eval(), torch.arange(2))[0].shape
     if shape[1:] != (dim,):
         raise ValueError(
             f"The encoder returns rows of shape {list(shape[1:])}, but dim={dim}. Make them agree."
         )
-    _fit(encoder, Data(x=x, edge_index=edge_index), geometry, held_out, training)
-    return copy.deepcopy(encoder)
 
 
 def _fit(

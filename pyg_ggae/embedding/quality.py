@@ -69,10 +69,12 @@ def describe(quality: dict[str, float], dim: int, metric: str, preserve: str) ->
     """The scores in words, and then the cause of each shortcoming."""
     if not quality:
         return []
-    lines = [
-        f"near: {quality['recall']:.0%} of a node's ten nearest are right (recall)",
-        f"far:  distances follow the paths with Spearman {quality['spearman']:.3f}",
-    ]
+    lines = [f"near: {quality['recall']:.0%} of a node's ten nearest are right (recall)"]
+    if metric == "cosine":
+        if quality["isolated"]:
+            lines.append(f"nodes without edges: {quality['isolated']:,.0f}")
+        return lines
+    lines.append(f"far:  distances follow the paths with Spearman {quality['spearman']:.3f}")
     if "error" in quality and preserve == "distances":
         lines.append(f"error: a distance is off by {quality['error']:.1%} of its path, on average")
         lines += _better_metric(quality, dim, metric)

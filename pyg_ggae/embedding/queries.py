@@ -8,13 +8,16 @@ import numpy as np
 import scipy
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
 from pyg_ggae._checks import NORMS
 from pyg_ggae.graph.ids import as_ids, check_range
 from pyg_ggae.graph.points import without_own
-from pyg_ggae.typing import Nodes
+from pyg_ggae.graph.sampled import as_float64
+from pyg_ggae.typing import ArrayLike, Nodes
 
 _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache
+_COSINES_AT_ONCE = 2**24
 
 
 class _RowByName(dict[Hashable, int]):
@@ -27,6 +30,30 @@ class _RowByName(dict[Hashable, int]):
         )
 
 
+def nearest_by_angle(
+    codes: Tensor,
+    z: Tensor,
+    k: int,
+    without: Tensor | None = None,
+    component: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The cosines and the ids of the ``k`` unit rows of ``z`` that are nearest to each unit code.
+
+    A code that is the row ``without`` does not get that, nor any outside its ``component``. Such
+    rows have the cosine −∞. All pairs are compared, since a tree is no help in many dimensions.
+    """
+    found, step = [], 1 + _COSINES_AT_ONCE // len(z)
+    for start in range(0, max(len(codes), 1), step):
+        cosine = codes[start : start + step] @ z.T
+        if without is not None:
+            own = without[start : start + step, None]
+            cosine.scatter_(1, own, -torch.inf)
+            if component is not None:
+                cosine.masked_fill_(component[own] != component, -torch.inf)
+        found.append(cosine.topk(k))
+    return torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])
+
+
 class Queries:
     """Answers for the rows ``z``, of which those in different components are infinitely far."""
 
@@ -34,6 +61,7 @@ class Queries:
         self, z: Tensor, component: Tensor, names: list[Hashable] | None, metric: str
     ) -> None:
         self.z, self.names, self._component, self._order = z, names, component, NORMS[metric]
+        self._is_by_angle = metric == "cosine"
 
     def distance(self, i: Nodes, j: Nodes) -> Tensor:
         first, second = self._rows(i), self._rows(j)
@@ -54,14 +82,47 @@ class Queries:
         return torch.cat(parts).view(first.shape).masked_fill_(apart, torch.inf)
 
     def neighbors(self, nodes: Nodes, k: int) -> Tensor | list[Any]:
-        rows, (tree, reach) = self._rows(nodes), self._tree
-        own, size = rows.flatten().numpy(), len(self.z)
-        options = {"distance_upper_bound": reach, "workers": torch.get_num_threads()}
-        found = tree.query(tree.data[own], k + 1, p=self._order, **options)[1]
-        found = without_own(found, own).reshape(*rows.shape, k)
+        rows = self._rows(nodes)
+        own = rows.flatten()
+        if self._is_by_angle:
+            found = self._by_angle(self.z[own], k, own)
+        else:
+            tree, reach = self._tree
+            options = {"distance_upper_bound": reach, "workers": torch.get_num_threads()}
+            found = tree.query(tree.data[own.numpy()], k + 1, p=self._order, **options)[1]
+            found = without_own(found, own.numpy())
+        return self._named(found.reshape(*rows.shape, k))
+
+    def neighbors_of_codes(self, z: ArrayLike, k: int) -> Tensor | list[Any]:
+        codes, width = torch.from_numpy(as_float64(z)), self.z.size(1)
+        if codes.shape[-1:] != (width,) or not codes.isfinite().all():
+            raise ValueError(
+                f"z must hold finite rows of {width} numbers, as transform gives them, but it has "
+                f"shape {list(codes.shape)} and {int((~codes.isfinite()).sum())} that are not."
+            )
+        rows = codes.reshape(-1, width)
+        if self._is_by_angle:
+            found = self._by_angle(normalize(rows).to(self.z), k, None)
+        else:
+            options = {"p": self._order, "workers": torch.get_num_threads()}
+            found = self._plain_tree.query(rows.numpy(), k, **options)[1]
+        return self._named(found.reshape(*codes.shape[:-1], k))
+
+    def _by_angle(self, codes: Tensor, k: int, own: Tensor | None) -> np.ndarray:
+        size = len(self.z)
+        cosine, found = nearest_by_angle(codes, self.z, min(k, size), own, self._component)
+        found = found.masked_fill(cosine == -torch.inf, size)
+        return pad(found, (0, k - found.size(1)), value=size).numpy()
+
+    def _named(self, found: np.ndarray) -> Tensor | list[Any]:
+        """Ids or names for these rows, of which the one after the last stands for no node."""
         if self.names is None:
-            return torch.from_numpy(np.where(found < size, found, -1))
+            return torch.from_numpy(np.where(found < len(self.z), found, -1))
         return self._name_of[found].tolist()
+
+    @cached_property
+    def _plain_tree(self) -> "scipy.spatial.KDTree":
+        return scipy.spatial.KDTree(self.z.double().numpy())
 
     @cached_property
     def _tree(self) -> tuple["scipy.spatial.KDTree", float]:
@@ -72,7 +133,6 @@ class Queries:
 
     @cached_property
     def _name_of(self) -> np.ndarray:
-        """By row, and ``None`` for the row after the last, which the tree gives for no node."""
         return np.fromiter([*(self.names or ()), None], object)
 
     @cached_property

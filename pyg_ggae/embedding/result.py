@@ -7,31 +7,36 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, plot
+from pyg_ggae.embedding.cosine.placing import by_edges, by_vote
 from pyg_ggae.embedding.matching import require_same_nodes, rows_by_name, rows_by_type
 from pyg_ggae.embedding.quality import describe, measure
 from pyg_ggae.embedding.queries import Queries
 from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.features import as_features, is_frame
+from pyg_ggae.graph.features import Features, as_features, is_frame, node_features
 from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.read import Edges, EdgeType, read_edges, remembered, type_counts
+from pyg_ggae.graph.lengths import WALK, EdgeLength
+from pyg_ggae.graph.read import Edges, EdgeType, of_nodes, read_edges, remembered, type_counts
+from pyg_ggae.graph.target import principal_axes
 from pyg_ggae.layout.extension import place_new_nodes
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
+from pyg_ggae.models.cosine_encoder import CosineEncoder
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
 from pyg_ggae.training.encoding import Inputs
-from pyg_ggae.typing import Colors, GraphLike, MatrixLike, Nodes
+from pyg_ggae.typing import ArrayLike, Colors, GraphLike, MatrixLike, Nodes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TENSORS = ("z", "distortion", "edge_index")
-_OPTIONAL_TENSORS = ("edge_length", "component")
+_OPTIONAL_TENSORS = ("edge_length", "component", "centre")
+_STOCK_ENCODERS = FeatureEncoder, CosineEncoder
 
 
 @dataclass(repr=False, eq=False)
@@ -39,8 +44,10 @@ class Embedding:
     """A trained embedding.
 
     Attributes:
-        z: ``[N, dim]`` coordinates on the CPU, in the graph's units of length.
-        distortion: ``[N]``, each node's local stress. 0 means that near distances are exact.
+        z: ``[N, dim]`` coordinates on the CPU, in the graph's units of length. In the cosine form
+            they are unit vectors.
+        distortion: ``[N]``, each node's local stress. 0 means that near distances are exact. In the
+            cosine form it is the mean of 1 − cos to the node's ten nearest in the graph.
         edge_index: The graph's edges, each once, for ``plot`` and ``extend``.
         encoder: The trained encoder, or ``None`` if there is only the layout.
         scale: The factor from the encoder's output to ``z``.
@@ -49,11 +56,14 @@ class Embedding:
             ``held_out_recall`` and ``held_out_spearman`` for nodes that the
             encoder was not trained on; ``folded``, the share of nodes with a distant part of the
             graph among their nearest in ``z``; ``fit``, the share of the graph's spread that
-            ``dim`` axes of classical scaling hold; and the number of ``components``.
-        method: Whether the layout's ``"coordinates"`` or the ``"encoder"`` gave ``z``.
+            ``dim`` axes of classical scaling hold; and the number of ``components``. The cosine
+            form has ``recall``, ``components``, and the number of ``isolated`` nodes.
+        method: Whether free ``"coordinates"`` or the ``"encoder"`` gave ``z``, or in the cosine
+            form the ``"propagated encoder"``.
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
-        metric: ``"l2"`` or ``"linf"``, in which ``z`` is to be measured.
+        metric: ``"l2"``, ``"linf"`` or ``"cosine"``, in which ``z`` is to be measured.
         component: ``[N]``, each node's connected component; by default that along ``edge_index``.
+        centre: In the cosine form, the point about which the encoder's output is measured.
     """
 
     z: Tensor
@@ -74,6 +84,7 @@ class Embedding:
     edge_types: list[EdgeType] | None = None
     columns: list[str] | None = None
     num_neighbors: list[int] | None = None
+    centre: Tensor | None = None
 
     def __post_init__(self) -> None:
         if self.component is None:
@@ -94,28 +105,50 @@ class Embedding:
         Each is one node or an array of them, by name if the graph has names, and the two broadcast.
         Nodes in different components are infinitely far apart.
         """
+        if self.metric == "cosine":
+            raise ValueError(
+                "This embedding has metric='cosine', and angles are not path lengths. For those, "
+                "embed with metric='linf'. The cosine of two rows is (z[i] * z[j]).sum(-1)."
+            )
         return self._queries().distance(i, j)
 
-    def neighbors(self, nodes: Nodes, k: int = 10) -> Tensor | list[Any]:
+    def neighbors(
+        self, nodes: Nodes | None = None, k: int = 10, *, z: ArrayLike | None = None
+    ) -> Tensor | list[Any]:
         """The ``k`` other nodes that lie nearest to each of ``nodes`` in ``z``, from near to far.
 
         They are a tensor of ids, or lists of names if the graph has names. Where a component has
-        too few, −1 or ``None`` fills the places that are left.
+        too few, −1 or ``None`` fills the places that are left. The cosine form with features looks
+        in all components.
+
+        Given ``z`` in place of ``nodes``, such as rows from ``transform``, it finds the embedded
+        nodes that are nearest to those.
         """
+        if (nodes is None) == (z is None):
+            raise ValueError("Give either nodes or z=, as in neighbors(3) or neighbors(z=codes).")
+        if z is not None:
+            return self._queries().neighbors_of_codes(z, _checks.count("k", k))
         return self._queries().neighbors(nodes, _checks.count("k", k))
+
+    @property
+    def _compares_components(self) -> bool:
+        """Whether the nodes of different components lie where they do for a reason."""
+        return self.metric == "cosine" and self.encoder is not None
 
     def _queries(self) -> Queries:
         known = vars(self).get("_known")
         if known is None or known.z is not self.z or known.names is not self.names:
             assert self.component is not None
-            self._known = known = Queries(self.z, self.component, self.names, self.metric)
+            component = self.component * (not self._compares_components)
+            self._known = known = Queries(self.z, component, self.names, self.metric)
         return known
 
     def transform(self, x: MatrixLike | Data, edge_index: Tensor | None = None) -> Tensor:
         """Places new points in the frame and the units of ``z``.
 
         ``x`` is a tensor, an array, a DataFrame, a sparse matrix or a ``Data``. A GNN needs the
-        points' edges too.
+        points' edges too. Where ``z`` was propagated, the embedded nodes that are nearest to a
+        point stand in for its neighbours, and finding them takes time linear in N.
         """
         if self.encoder is None:
             raise ValueError(
@@ -127,6 +160,22 @@ class Embedding:
                 raise ValueError("This Data has no features in x. To use its edges, call extend.")
             edge_index = with_edge_index(x)[0].edge_index if edge_index is None else edge_index
             x = x.x
+        codes = self._encode(as_features(self._in_trained_order(x), "x"), edge_index)
+        if self.method != "propagated encoder":
+            return codes
+        return by_vote(codes, self.z[self._has_edges])
+
+    @property
+    def _has_edges(self) -> np.ndarray:
+        return np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
+
+    def _encode(self, x: Features, edge_index: Tensor | None) -> Tensor:
+        assert self.encoder is not None
+        codes = Inputs(self.encoder, x, edge_index, self.num_neighbors).encode_all()
+        return self.scale * codes if self.centre is None else normalize(codes - self.centre)
+
+    def _in_trained_order(self, x: MatrixLike) -> MatrixLike:
+        """The columns of a DataFrame as the encoder got them."""
         if is_frame(x) and self.columns is not None:
             x = x.rename(columns=str)
             if missing := [label for label in self.columns if label not in x]:
@@ -134,11 +183,15 @@ class Embedding:
                     f"x lacks the columns {missing}, which the encoder was trained on."
                 )
             x = x[self.columns]
-        inputs = Inputs(self.encoder, as_features(x, "x"), edge_index, self.num_neighbors)
-        return self.scale * inputs.encode_all()
+        return x
 
     def extend(
-        self, data: GraphLike, *, edge_length: EdgeLength = None, node_type: str | None = None
+        self,
+        data: GraphLike,
+        *,
+        x: MatrixLike | None = None,
+        edge_length: EdgeLength = None,
+        node_type: str | None = None,
     ) -> Tensor | dict[Any, Tensor]:
         """Places new nodes by their edges, and returns all coordinates, with the old unchanged.
 
@@ -146,7 +199,12 @@ class Embedding:
         was. If that has names the order is free, and the result is a dict by name; with several
         node types it is a dict by type. Old nodes that had no edge count as new. New components are
         laid out beside the map. Any other new node needs an old one among its 32 nearest.
+
+        The cosine form has no such limit. If it has an encoder, it also reads the features of the
+        enlarged graph: ``x``, or else ``data.x`` if there is one.
         """
+        if x is not None and not self._compares_components:
+            raise ValueError("This embedding places new nodes by their edges alone. Leave x= out.")
         data, counts = as_data(data), self.type_counts
         node_type = node_type or (next(iter(counts)) if len(counts) == 1 else None)
         edges = read_edges(
@@ -163,13 +221,23 @@ class Embedding:
         elif len(counts) > 1:
             rows = rows_by_type(counts, type_counts(data, None))
         graph = clean(edges._replace(ends=rows[edges.ends])).require_edges()
-        index, size = self.edge_index.numpy(), len(self.z)
+        # Walk lengths have no unit to get wrong, and new edges change them.
+        length = None if edges.source == WALK else self.edge_length
         require_same_nodes(
-            size, index, None if self.edge_length is None else self.edge_length.numpy(), graph
+            len(self.z), self.edge_index.numpy(), None if length is None else length.numpy(), graph
         )
-        is_old = np.bincount(index.ravel(), minlength=size) > 0
-        goal = Goal(self.z.size(1), self.preserve, self.metric)
-        z = torch.from_numpy(place_new_nodes(self.z.numpy(), is_old, graph, goal)[rows])
+        if self.metric == "cosine":
+            x, codes = of_nodes(data, "x", node_type) if x is None else x, None
+            if x is not None and self.encoder is not None:
+                x = node_features(self._in_trained_order(x), names, len(rows))
+                ends = torch.from_numpy(graph.edges()[0])
+                codes = self._encode(x[rows.argsort()], torch.cat([ends, ends.flip(0)], dim=1))
+            z = by_edges(self.z, self._has_edges, graph, codes)[rows]
+        else:
+            goal = Goal(self.z.size(1), self.preserve, self.metric)
+            z = torch.from_numpy(
+                place_new_nodes(self.z.numpy(), self._has_edges, graph, goal)[rows]
+            )
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
@@ -177,16 +245,25 @@ class Embedding:
     def plot(
         self, color: Colors | None = None, *, edges: bool = True, ax: "Axes | None" = None
     ) -> "Axes":
-        """Draws the first two axes, coloured by one value per node: by default the distortion."""
-        shown, label = (self.distortion, "local stress") if color is None else (color, "")
-        return plot.embedding(self.z, self.edge_index, color=shown, label=label, edges=edges, ax=ax)
+        """Draws the first two axes, coloured by one value per node: by default the distortion.
+
+        Of the cosine form it draws the two widest directions.
+        """
+        z, label = self.z, "local stress"
+        if self.metric == "cosine":
+            z, label = torch.from_numpy(principal_axes(z.numpy())), "1 − cos to the nearest"
+        shown, label = (self.distortion, label) if color is None else (color, "")
+        apart = not self._compares_components
+        return plot.embedding(
+            z, self.edge_index, color=shown, label=label, edges=edges, apart=apart, ax=ax
+        )
 
     def save(self, path: _archive.PathLike) -> None:
         """Writes the embedding and its encoder's weights, atomically and without pickle."""
         header = {part.name: getattr(self, part.name) for part in fields(self)}
         tensors = {name: header.pop(name) for name in (*_TENSORS, *_OPTIONAL_TENSORS)}
         if self.encoder is not None:
-            header["encoder"] = "stock" if type(self.encoder) is FeatureEncoder else "custom"
+            header["encoder"] = "stock" if type(self.encoder) in _STOCK_ENCODERS else "custom"
             tensors.update(self.encoder.state_dict(prefix="encoder."))
         _archive.write(path, "embedding", header, tensors)
 
@@ -198,9 +275,7 @@ class Embedding:
         if header["encoder"] == "stock":
             weights = from_version_1(weights) if header["version"] == 1 else weights
             with torch.random.fork_rng([], device_type="cuda"):
-                encoder = encoder or FeatureEncoder(
-                    len(weights["scaling.unit"]), len(weights["shift"])
-                )
+                encoder = encoder or _stock_encoder(header.get("metric"), weights)
         if bool(header["encoder"]) != (encoder is not None):
             raise ValueError(
                 f"{path} holds the weights of your own encoder, but no code. Pass a module of the "
@@ -220,10 +295,11 @@ class Embedding:
 
     def __repr__(self) -> str:
         size, dim = self.z.shape
-        title = f"Embedding(num_nodes={size}, dim={dim}, local_stress={self.distortion.mean():.2g})"
+        stress = "" if self.metric == "cosine" else f", local_stress={self.distortion.mean():.2g}"
+        title = f"Embedding(num_nodes={size}, dim={dim}{stress})"
         facts = [f"method: {self.method}"]
         facts += ["a planar realisation"] * bool(self.quality.get("is_planar"))
-        facts += ["metric: linf"] * (self.metric == "linf")
+        facts += [f"metric: {self.metric}"] * (self.metric != "l2")
         facts += ["neighbours first"] * (self.preserve == "neighbors")
         if self.length_source is not None:
             facts.append(f"lengths: {self.length_source}")
@@ -234,6 +310,13 @@ class Embedding:
         )
 
 
+def _stock_encoder(metric: str | None, weights: dict[str, Tensor]) -> nn.Module:
+    """One of the size that takes these weights."""
+    if metric == "cosine":
+        return CosineEncoder(len(weights["components.axes"]), len(weights["centre"])).eval()
+    return FeatureEncoder(len(weights["scaling.unit"]), len(weights["shift"]))
+
+
 def _by_type(z: Tensor, counts: dict[str, int]) -> dict[str, Tensor]:
     return dict(zip(counts, z.split(list(counts.values())), strict=True))
 
@@ -242,17 +325,23 @@ def of_layout(
     z: Tensor, table: Geodesics, given: Geodesics, goal: Goal, *, is_planar: bool
 ) -> Embedding:
     """The result for a layout of ``table``, which is the ``given`` graph or that one joined."""
+    result = judged(of_table(z, table, given, goal), table)
+    result.quality["is_planar"] = float(is_planar)
+    result.quality.update(
+        {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
+    )
+    return result
+
+
+def of_table(z: Tensor, table: Geodesics, given: Geodesics, goal: Goal) -> Embedding:
+    """The same without the distortion and the scores."""
     index, length = given.whole_graph.edges()
     own = index[1] < given.num_nodes  # an edge to a node of another type cannot be drawn
     sizes = table.component_size[table.component_size > 0]
-    quality = {
-        "components": len(sizes),
-        "largest": float(sizes.max() / sizes.sum()),
-        "is_planar": float(is_planar),
-    }
+    quality = {"components": len(sizes), "largest": float(sizes.max() / sizes.sum())}
     if table is not given:
         quality["joined"] = len(given.component_size)
-    result = Embedding(
+    return Embedding(
         z,
         distortion=torch.zeros(len(z)),
         edge_index=torch.from_numpy(index[:, own]),
@@ -268,11 +357,6 @@ def of_layout(
         type_counts=given.type_counts,
         edge_types=given.edge_types,
     )
-    result = judged(result, table)
-    result.quality.update(
-        {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
-    )
-    return result
 
 
 def judged(result: Embedding, table: Geodesics) -> Embedding:

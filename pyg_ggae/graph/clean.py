@@ -1,12 +1,13 @@
 """The one place where a graph is cleaned. Everything later trusts its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline, scramble
+from pyg_ggae.graph.lengths import WALK, walk_lengths
 from pyg_ggae.graph.read import Edges
 from pyg_ggae.typing import ArrayLike
 
@@ -103,7 +104,21 @@ class Graph:
 def clean(
     edges: Edges, node_mask: ArrayLike | None = None, edge_mask: ArrayLike | None = None
 ) -> Graph:
-    """Makes edges two-way, keeps the least of duplicates, and drops loops and masked edges."""
+    """Makes edges two-way, keeps the least of duplicates, and drops loops and masked edges.
+
+    Walk lengths are found last, so that none of the dropped edges counts in a degree.
+    """
+    graph = _simple_graph(edges, node_mask, edge_mask)
+    if edges.source != WALK:
+        return graph
+    ends, inverse_affinity = graph.edges()
+    walks = _simple_graph(edges._replace(ends=ends, length=walk_lengths(ends, inverse_affinity)))
+    return replace(walks, fingerprint=walks.fingerprint._replace(listed=graph.fingerprint.listed))
+
+
+def _simple_graph(
+    edges: Edges, node_mask: ArrayLike | None = None, edge_mask: ArrayLike | None = None
+) -> Graph:
     index, length, num_nodes = edges.ends, edges.length, edges.num_nodes
     num_rows = num_nodes - edges.num_waypoints
     if node_mask is not None:

@@ -1,6 +1,7 @@
 """Rows of numbers as people hold them: tensors, arrays, DataFrames and sparse matrices."""
 
 import sys
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
 import numpy as np
@@ -34,6 +35,20 @@ def as_features(values: MatrixLike, name: str) -> Features:
         bad = features.indptr.searchsorted(np.flatnonzero(~np.isfinite(features.data)), "right") - 1
     if len(bad):
         raise ValueError(f"Row {bad[0]} of {name} is NaN or infinite. Drop it or fill it in.")
+    return features
+
+
+def node_features(x: MatrixLike, names: list[Hashable] | None, num_nodes: int) -> Features:
+    """``as_features`` with a row for each node. A DataFrame's index may name the nodes."""
+    if is_frame(x) and (names is not None or x.index.dtype.kind == "i"):
+        wanted = range(num_nodes) if names is None else names
+        if x.index.is_unique and x.index.get_indexer(wanted).min() >= 0:
+            x = x.iloc[x.index.get_indexer(wanted)]
+        elif names is not None and x.index.tolist() != list(range(len(x))):
+            raise ValueError("The index of x must name each node once, or else count its rows.")
+    features = as_features(x, "the features")
+    if features.shape[0] != num_nodes:
+        raise ValueError(f"x has {features.shape[0]} rows for {num_nodes} nodes.")
     return features
 
 

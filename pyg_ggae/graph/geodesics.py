@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -16,7 +16,8 @@ from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.ids import as_ids, check_range, edge_filter, has_foreign_ids
 from pyg_ggae.graph.induced import induce, is_pair
 from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.nearest import MAX_PAIRS, nearest, nearest_arrays
+from pyg_ggae.graph.nearest import DEFAULT_K, MAX_PAIRS, k_by_degree, nearest, nearest_arrays
+from pyg_ggae.graph.propagation import SparseMatrix, adjacency, propagate, unit_rows_
 from pyg_ggae.graph.read import (
     Edges,
     EdgeType,
@@ -34,6 +35,7 @@ from pyg_ggae.graph.team import ALONE, Ranks, Team
 from pyg_ggae.typing import GraphLike
 
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
+_ON_HOST = ("edge_filter", "node_mask")  # tensors that may be missing, and never move
 _SETTINGS = ("k", "radius", "node_type", "edge_types", "fingerprint")
 _ADDED_SETTINGS = ("type_counts", "names", "length_source", "foreign_ids")  # in format version 2
 
@@ -51,11 +53,14 @@ class Geodesics:
         data: A ``Data``, a ``HeteroData``, a networkx graph, a DataFrame of edges, a matrix of
             distances, or points. It is not changed.
         edge_length: One length per edge, the name of an attribute that holds them, ``"pos"`` for
-            Euclidean lengths, or ``"hops"``. By default an attribute called ``edge_length``,
+            Euclidean lengths, ``"hops"``, or ``"walk"`` for lengths whose shortest path is the
+            likeliest walk. That reads ``edge_weight`` or ``weight`` as affinities, if the graph has
+            one. By default an attribute called ``edge_length``,
             ``length`` or ``distance``, or ``"pos"`` for a mesh, or else ``"hops"``. A graph with
             other values that could be lengths is refused until you say which to use, since
             weights are often affinities.
         k: The most neighbours to keep per node, or ``None`` for all within ``radius``.
+            ``"degree"`` is 32, or up to 512 on a dense graph, so that most edges fit the table.
         radius: The greatest distance to keep, a length, or ``None`` for any.
         node_mask: Boolean ``[N]``. Nodes marked ``False`` keep their ids but lie on no path.
         edge_mask: Boolean ``[E]``. An edge marked ``False`` is dropped, with its reverse and its
@@ -80,6 +85,7 @@ class Geodesics:
             automatic bandwidth.
         component: int32 ``[N]``, the number of each node's connected component.
         component_size: int64 ``[C]``, the number of nodes in each.
+        node_mask: The one that it was built with, or ``None``.
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
     """
 
@@ -88,7 +94,7 @@ class Geodesics:
         data: GraphLike,
         *,
         edge_length: EdgeLength = None,
-        k: int | None = 32,
+        k: int | Literal["degree"] | None = 32,
         radius: float | None = None,
         node_mask: Tensor | None = None,
         edge_mask: Tensor | None = None,
@@ -98,7 +104,7 @@ class Geodesics:
         max_pairs: int = MAX_PAIRS,
         distributed: bool = False,
     ) -> None:
-        self.k, self.radius = check_bounds(k, radius)
+        self.k, self.radius = check_bounds(DEFAULT_K if k == "degree" else k, radius)
         data = as_data(data)
         edges = read_edges(data, edge_length, node_type, edge_types)
         self.names: list[Hashable] | None = getattr(data, "node_names", None)
@@ -112,10 +118,13 @@ class Geodesics:
         self.edge_filter: Tensor | None = edge_filter(edges.ends)
         graph = clean(edges, node_mask, edge_mask)
         del edges
+        self.node_mask = None if node_mask is None else torch.as_tensor(node_mask).cpu().clone()
         team = Ranks() if distributed else ALONE
         if len(set(team.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
             raise ValueError("The ranks hold different graphs or settings. Give all the same.")
         graph.require_edges()
+        if k == "degree":
+            self.k = k_by_degree(graph, int(max_pairs))
         gpu = None if distributed else gpu_of(data)
         index, distance = nearest(graph, self.k, self.radius, int(max_pairs), team, gpu)
         self.index, self.distance = index.to(gpu), distance.to(gpu)
@@ -187,11 +196,27 @@ class Geodesics:
         owner, column = is_pair(index).nonzero(as_tuple=True)
         return torch.stack([owner, index[owner, column].long()]), self.distance[n_id[owner], column]
 
+    @torch.no_grad()
+    def propagate(self, x: Tensor) -> Tensor:
+        """Each node's neighbourhood as a unit vector: its row of ``x`` mixed with those around it.
+
+        ``x`` is ``[N, n]``. Its rows are centred and brought to unit length, and then go through
+        five rounds of h ← 0.7·Âh + 0.3·x, with Âh and h at unit length too. No gradient flows back.
+        """
+        if not isinstance(x, Tensor) or x.dim() != 2 or len(x) != self.num_nodes:
+            raise ValueError(
+                f"x must be a tensor of shape [{self.num_nodes}, n], with a row for each node, not "
+                f"{type(x).__name__} of shape {list(np.shape(x))}."
+            )
+        x = x.to_dense().to(torch.promote_types(x.dtype, torch.float32))
+        mean = (x if self.node_mask is None else x[self.node_mask]).mean(0)
+        return propagate(SparseMatrix(adjacency(self.whole_graph), x.device), unit_rows_(x - mean))
+
     def to(self, device: torch.device | str | int) -> Self:
         """This table on ``device``. As with a tensor, the original stays where it is."""
         moved = copy.copy(self)
         for name, value in vars(self).items():
-            if isinstance(value, Tensor) and value is not self.edge_filter:
+            if isinstance(value, Tensor) and name not in _ON_HOST:
                 setattr(moved, name, value.to(device))
         return moved
 
@@ -226,7 +251,7 @@ class Geodesics:
     def save(self, path: _archive.PathLike) -> None:
         """Writes the table and its landmark coordinates, atomically and without pickle."""
         header = {name: getattr(self, name) for name in (*_SETTINGS, *_ADDED_SETTINGS)}
-        tensors = {name: getattr(self, name) for name in (*_TENSORS, "coordinates", "edge_filter")}
+        tensors = {name: getattr(self, name) for name in (*_TENSORS, "coordinates", *_ON_HOST)}
         _archive.write(path, "geodesics", header, tensors)
 
     @classmethod
@@ -250,7 +275,7 @@ class Geodesics:
         self.edge_types = _archive.as_names(header["edge_types"])
         self.fingerprint = Fingerprint(*header["fingerprint"])
         self._coordinates, self._target = None, [tensors["coordinates"]]
-        self.edge_filter = tensors.get("edge_filter")
+        self.edge_filter, self.node_mask = (tensors.get(name) for name in _ON_HOST)
         for name in _TENSORS:
             setattr(self, name, tensors[name])
         one_type = {self.node_type: self.num_nodes} if self.node_type else {}

@@ -12,6 +12,8 @@ from pyg_ggae.graph.points import as_points, pair_lengths
 from pyg_ggae.typing import ArrayLike, Store
 
 EdgeLength = ArrayLike | str | None
+WALK = "walk"
+_WEIGHTS = ("edge_weight", "weight")  # the attributes that "walk" reads as affinities
 
 # Words in the names of attributes.
 _LENGTHS = {"length", "lengths", "distance", "distances", "dist"}
@@ -42,11 +44,16 @@ def default_source(store: Store, index: Tensor, matrix: str | None, value: Tenso
         return doubtful[0]
     if doubtful:
         first = min(doubtful, key=lambda key: (not _words(key) & _LENGTHS, key))
+        for_affinities = (
+            "edge_length='walk'"
+            if first in (*_WEIGHTS, matrix)
+            else f"the graph from pyg_ggae.transforms.AffinityToLength('walk', attr='{first}')"
+        )
         raise ValueError(
             f"The values of {' and '.join(sorted(doubtful))} are ambiguous: they may be lengths "
             f"(large means far) or affinities (large means near). Pass edge_length='{first}' if "
-            "those are the lengths, edge_length='hops' to ignore them, or convert affinities with "
-            "pyg_ggae.transforms.AffinityToLength."
+            f"those are the lengths, {for_affinities} if they are affinities, or "
+            "edge_length='hops' to ignore them."
         )
     if "pos" not in store or not size:
         return "hops"
@@ -106,7 +113,12 @@ def _is_mesh(index: Tensor) -> bool:
 def read_lengths(
     store: Store, nodes: Store, index: Tensor, value: Tensor | None, source: str
 ) -> np.ndarray:
-    """One length an edge, from an attribute of ``store``, from ``nodes.pos`` or in hops."""
+    """One length an edge, from an attribute of ``store``, from ``nodes.pos`` or in hops.
+
+    For ``"walk"`` it is 1 / affinity, which ``clean`` turns into the walk length.
+    """
+    if source == WALK:
+        return inverse_affinities(store, index, value)
     if source == "hops":
         return np.ones(index.size(1), np.float32)
     if source == "pos" and "pos" in nodes:
@@ -121,6 +133,43 @@ def read_lengths(
     if value is None:
         raise ValueError(f"{source} holds no values for these edges. Pass a tensor, or 'hops'.")
     return as_column(value, index.size(1), source)
+
+
+def inverse_affinities(
+    store: Store, index: Tensor, value: Tensor | None, attr: str | None = None
+) -> np.ndarray:
+    """1 / affinity. As a length, it keeps the strongest of duplicates, and makes 0 no edge.
+
+    The affinities are the attribute ``attr``, a weight, a sparse matrix's ``value``, or else 1.
+    """
+    name = next((key for key in ([attr] if attr else _WEIGHTS) if key in store), None)
+    values = value if name is None or is_sparse(store[name]) else store[name]
+    if values is None:
+        return np.ones(index.size(1), np.float32)
+    name = name or "the matrix's entries"
+    affinity = as_column(values, index.size(1), name).astype(np.float64)
+    if len(bad := np.flatnonzero(~((affinity >= 0) & (affinity < np.inf)))):
+        raise ValueError(
+            f"Walk lengths need finite affinities of 0 or more, but {len(bad)} of {name} are not "
+            f"(first: edge {bad[0]}, {affinity[bad[0]]:g}). Correct them, or use 0 for no edge."
+        )
+    # Kernels give affinities as small as 1e-300, whose inverses must stay in the range of lengths.
+    return np.where(affinity > 0, 1 / np.maximum(affinity, 2 / _RANGE[1]), np.inf)
+
+
+def walk_lengths(ends: np.ndarray, inverse_affinity: np.ndarray) -> np.ndarray:
+    """−ln Â for edges that are listed once each, where Â is GCN's normalised adjacency."""
+    affinity, nodes = 1 / inverse_affinity.astype(np.float64), ends.ravel()
+    total = with_self_loop(np.bincount(nodes, np.tile(affinity, 2)), np.bincount(nodes))
+    return np.log(np.sqrt(total[ends].prod(0)) / affinity).astype(np.float32)
+
+
+def with_self_loop(total: np.ndarray, degree: np.ndarray) -> np.ndarray:
+    """Each node's ``total`` affinity, plus a self-loop's.
+
+    The loop has the mean affinity of the node's edges, so that their unit does not matter.
+    """
+    return total + total / degree.clip(min=1)
 
 
 def as_column(values: ArrayLike, num_edges: int, name: str) -> np.ndarray:

@@ -16,6 +16,7 @@ from pyg_ggae.graph.stress import Near
 from pyg_ggae.graph.team import ALONE, Team
 
 DEFAULT_K = 32  # on a surface, the kernel has fallen to 0.003 at so many neighbours
+_MOST_BY_DEGREE = 512  # a search takes up to k² time
 MAX_PAIRS = 400_000_000  # 3.2 GB
 _WIDEST_RELAXED = 128  # relaxation takes k³ time
 _PROBES = 16  # nodes whose rows are counted first, so that a table far too large is refused at once
@@ -61,6 +62,14 @@ def nearest(
     for array in table:
         team.merge(array)
     return torch.from_numpy(table[0]), torch.from_numpy(table[1])
+
+
+def k_by_degree(graph: Graph, max_pairs: int) -> int:
+    """The k that leaves room for nine tenths of the edges, at the end with the lower degree."""
+    degree = np.diff(graph.ptr).astype(np.int32)
+    lower = np.minimum(np.repeat(degree, degree), degree[graph.neighbor])
+    wanted = min(int(np.quantile(lower, 0.9)), _MOST_BY_DEGREE, max_pairs // graph.num_rows)
+    return max(DEFAULT_K, wanted)
 
 
 def nearest_arrays(graph: Graph, k: int = DEFAULT_K) -> Near:

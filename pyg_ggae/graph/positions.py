@@ -32,7 +32,8 @@ def positions_by_graph(
     cuts, parts = np.searchsorted(graph_of[edges.ends[0, order]], np.arange(len(nodes))), []
     for (first, last), (start, stop) in zip(pairwise(nodes), pairwise(cuts), strict=True):
         own = order[start:stop]
-        part = Edges(edges.ends[:, own] - first, edges.length[own], int(last - first))
+        ends, size = edges.ends[:, own] - first, int(last - first)
+        part = Edges(ends, edges.length[own], size, source=edges.source)
         is_whole = node_mask is None or not node_mask[first:last].any()  # or held out as a whole
         kept_nodes = None if node_mask is None or is_whole else node_mask[first:last]
         kept_edges = None if edge_mask is None else edge_mask[own]

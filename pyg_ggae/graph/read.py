@@ -15,7 +15,7 @@ from torch_geometric.utils import is_sparse
 from pyg_ggae.graph import lengths
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.typing import GraphLike, PyGData, Store
+from pyg_ggae.typing import GraphLike, MatrixLike, PyGData, Store
 
 EdgeType = tuple[str, str, str]
 
@@ -73,6 +73,18 @@ def read_edges(
         length, edge_length = lengths.as_column(edge_length, index.shape[1], "edge_length"), GIVEN
     source = NO_LENGTHS if is_default and edge_length == "hops" else edge_length
     return Edges(index, lengths.checked(length), num_nodes, num_waypoints, source)
+
+
+def walks_for_hops(
+    data: PyGData,
+    edge_length: EdgeLength,
+    node_type: str | None,
+    edge_types: Sequence[EdgeType] | None,
+) -> EdgeLength:
+    """The cosine form's ``edge_length``, which is ``"walk"`` where the default would be hops."""
+    if edge_length is None and read_edges(data, None, node_type, edge_types).source == NO_LENGTHS:
+        return lengths.WALK
+    return edge_length
 
 
 def remembered(source: str | None, edge_length: EdgeLength) -> EdgeLength:
@@ -153,6 +165,12 @@ def _count_type(data: HeteroData, node_type: str) -> int:
 def node_stores(data: PyGData, node_type: str | None) -> list[Store]:
     """The parts of a ``Data`` or ``HeteroData`` that describe the rows of z."""
     return [data[kind] for kind in type_counts(data, node_type)] or [data]
+
+
+def of_nodes(data: PyGData, name: str, node_type: str | None) -> MatrixLike | None:
+    """An attribute of the rows of z, if they are of one type and have it."""
+    stores = node_stores(data, node_type)
+    return getattr(stores[0], name, None) if len(stores) == 1 else None
 
 
 def graph_labels(data: PyGData, node_type: str | None = None) -> np.ndarray | None:

@@ -18,7 +18,7 @@ from pyg_ggae.graph.read import graph_labels, read_edges, type_counts
 from pyg_ggae.typing import ArrayLike, Codes, GraphLike
 
 ALL_SOURCES = 3500  # up to this many nodes, every one is a source
-_SCIPY_NAMES = {"l2": "euclidean", "linf": "chebyshev"}
+_SCIPY_NAMES = {"l2": "euclidean", "linf": "chebyshev", "cosine": "euclidean"}
 
 
 class Measured(Protocol):
@@ -68,6 +68,8 @@ class SourceDistances:
                 self._graph_of = labels  # else it is a label of another kind, with edges across it
         self.size = len(joined)
         self.z = as_rows(z, self.size)
+        if self.metric == "cosine":  # the chord between unit vectors grows with their angle
+            self.z = self.z / np.linalg.norm(self.z, axis=1, keepdims=True).clip(min=1e-300)
         if sources is not None:
             joined &= as_mask(sources, self.size).numpy()
         if not joined.any():

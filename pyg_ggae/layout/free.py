@@ -47,6 +47,8 @@ def coordinates(
     Time and memory are linear in N. The arguments are those of ``embed``, and ``steps`` is by
     default 100, 400 with ``preserve="neighbors"``, and 40 to 1,500 with ``metric="linf"``.
     """
+    if metric == "cosine":
+        raise ValueError("A layout is in units of length. For angles, call embed(metric='cosine').")
     goal = Goal(_checks.count("dim", dim), _checks.preserve(preserve, metric), metric)
     seed = _checks.count("seed", seed, 0)
     graph, table, merged = _distinct_nodes(geodesics)

@@ -38,10 +38,20 @@ def fixed_kernel(distance: Tensor, bandwidth: float, dtype: torch.dtype) -> Tens
     return _gaussian(distance.to(dtype) / math.sqrt(bandwidth))[0]
 
 
-def local_kernel(block: Block, bandwidth: float | None, dtype: torch.dtype) -> LocalKernel:
+def _widths(block: Block, bandwidth: float | None, dtype: torch.dtype) -> Tensor:
+    """√h_i for each row."""
     width = block.spacing.to(dtype)
-    if bandwidth is not None:
-        width = torch.full_like(width, math.sqrt(bandwidth))
+    return width if bandwidth is None else torch.full_like(width, math.sqrt(bandwidth))
+
+
+def kernel_weights(block: Block, bandwidth: float | None) -> Tensor:
+    """The ``weight`` of ``local_kernel`` alone, in float32."""
+    weight = _gaussian(block.distance / _widths(block, bandwidth, torch.float32)[:, None])[0]
+    return weight if block.n_id is None else weight * block.present
+
+
+def local_kernel(block: Block, bandwidth: float | None, dtype: torch.dtype) -> LocalKernel:
+    width = _widths(block, bandwidth, dtype)
     ratio = block.distance / width[:, None]
     weight, squared = _gaussian(ratio)
     moment = unfloored = (weight * squared).sum(1)

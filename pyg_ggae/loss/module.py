@@ -12,7 +12,7 @@ from pyg_ggae import _checks
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.read import EdgeType
+from pyg_ggae.graph.read import EdgeType, walks_for_hops
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.loss.numerics import full_precision
@@ -22,6 +22,7 @@ from pyg_ggae.loss.setup import build_table, checked_target, length_unit
 from pyg_ggae.loss.sources import AttachedSource, Source, TableSource
 from pyg_ggae.loss.step import Step
 from pyg_ggae.loss.terms.alignment import compiled_alignment
+from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE, TEMPERATURE
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.loss.terms.stress import stress
 from pyg_ggae.loss.weights import default_weights
@@ -37,7 +38,8 @@ class GeometryPreservingLoss(Objective):
     After Lim et al., "Graph Geometry-Preserving Autoencoders" (ICML 2024). The value is
     ``(local + r * rank + w * global) / (1 + w)``. The local term looks after near distances, the
     rank term after who is near, and the global term after the shape at large. By default r and w
-    balance themselves, and vanish where ``z`` fits the graph exactly.
+    balance themselves, and vanish where ``z`` fits the graph exactly. With ``metric="cosine"`` the
+    value is a rank term alone. That is the form to take for accuracy, clusters and links.
 
     All searching happens on construction. A step on b nodes runs on the device of ``z``, in time
     and memory linear in b. The table follows ``z`` there on first use, and is no part of the
@@ -48,12 +50,16 @@ class GeometryPreservingLoss(Objective):
         graph: A ``Geodesics``, or any graph that it takes. Leave it out to read the geodesics
             from batches of graphs that went through ``transforms.AddGeodesics``.
         edge_length: As for ``Geodesics``.
-        preserve: ``"distances"``, or ``"neighbors"`` to keep who is adjacent at their expense, as
-            t-SNE does. That form has no local term, and its weights default to 1 and 0.6. Given a
-            ``bandwidth``, it attracts all stored pairs by the kernel, and not just adjacent ones.
+        preserve: ``"distances"``, the default, or ``"neighbors"`` to keep who is adjacent at their
+            expense, as t-SNE does. That form has no local term, and its weights default to 1 and
+            0.6.
         metric: How ``z`` is measured: ``"l2"``, or ``"linf"`` for the largest difference along any
             axis, which can hold far truer distances. The default target is then the layout of
             ``embed`` in that metric, found on the first call, and the weights are 0 and 100.
+            ``"cosine"`` measures the angles between centred rows. It preserves neighbours, and
+            takes walk lengths where the other metrics default to hops.
+        temperature: The cosine form's τ, by default 0.5. A lower one tells near nodes apart more
+            sharply, and a higher one gives broader clusters.
         estimator: The local term. ``"stress"`` compares near distances, and ``"normalized"`` is
             the paper's distortion made independent of units: both lie in [0, 1] and ignore the
             scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"`` (Eq. 18)
@@ -72,8 +78,8 @@ class GeometryPreservingLoss(Objective):
         table_on_host: ``True`` keeps the table in host memory and sends only each batch's rows to
             the GPU. By default that happens if it would take over half of the GPU's free memory.
         check_graph: ``False`` accepts batches whose edges are not the graph's, on the same nodes.
-        k: As for ``Geodesics``. ``"auto"`` is 32, but the paper's estimators keep every pair that
-            their kernel can see.
+        k: As for ``Geodesics``. ``"auto"`` is 32, but ``"degree"`` for the cosine form, and the
+            paper's estimators keep every pair that their kernel can see.
         radius: As for ``Geodesics``.
         node_mask: As for ``Geodesics``.
         edge_mask: As for ``Geodesics``.
@@ -89,8 +95,9 @@ class GeometryPreservingLoss(Objective):
         graph: GraphLike | Geodesics | None = None,
         *,
         edge_length: EdgeLength = None,
-        preserve: str = "distances",
+        preserve: str | None = None,
         metric: str = "l2",
+        temperature: float | None = None,
         estimator: str = "stress",
         bandwidth: float | None = None,
         rank_weight: float | None = None,
@@ -99,7 +106,7 @@ class GeometryPreservingLoss(Objective):
         centered: bool = True,
         table_on_host: bool | None = None,
         check_graph: bool = True,
-        k: int | Literal["auto"] | None = "auto",
+        k: int | Literal["auto", "degree"] | None = "auto",
         radius: float | None = None,
         node_mask: Tensor | None = None,
         edge_mask: Tensor | None = None,
@@ -112,9 +119,19 @@ class GeometryPreservingLoss(Objective):
         super().__init__()
         if estimator not in _ESTIMATORS:
             raise ValueError(f"estimator must be one of {_ESTIMATORS}, not {estimator!r}.")
-        self.preserve, self.metric = _checks.preserve(preserve, metric), metric
+        preserve = _checks.preserve(preserve, metric)
+        self.preserve, self.metric = preserve, metric
         if preserve == "neighbors" and estimator != "stress":
-            raise ValueError("preserve='neighbors' has no local term. Leave estimator= out.")
+            raise ValueError(
+                "preserve='neighbors' and metric='cosine' have no local term. Leave estimator= out."
+            )
+        if metric != "cosine" and temperature is not None:
+            raise ValueError("temperature= applies to metric='cosine' only.")
+        if metric == "cosine" and target is not None:
+            raise ValueError("metric='cosine' has no global term. Leave target= out.")
+        self.temperature = (
+            TEMPERATURE if metric == "cosine" and temperature is None else temperature
+        )
         if metric == "linf" and estimator != "stress":
             raise ValueError(
                 f"estimator={estimator!r} measures a Riemannian metric, which the maximum norm is "
@@ -127,7 +144,7 @@ class GeometryPreservingLoss(Objective):
         defaults = default_weights(estimator, preserve, metric)
         self.rank_weight = defaults[0] if rank_weight is None else rank_weight
         self.global_weight = defaults[1] if global_weight is None else global_weight
-        self._check_weights()
+        self._check_settings()
         if target is not None and global_weight is None and self.global_weight == 0:
             raise ValueError(
                 f"estimator={estimator!r} has no global term by default, so target= would do "
@@ -135,6 +152,10 @@ class GeometryPreservingLoss(Objective):
             )
         if bandwidth is not None:
             bandwidth = _checks.positive("bandwidth", bandwidth)
+        graph = graph if graph is None or isinstance(graph, Geodesics) else as_data(graph)
+        if metric == "cosine" and graph is not None and not isinstance(graph, Geodesics):
+            edge_length = walks_for_hops(graph, edge_length, node_type, edge_types)
+            k = "degree" if k == "auto" else k
         table_options: dict[str, Any] = {
             "edge_length": edge_length,
             "radius": radius,
@@ -150,7 +171,6 @@ class GeometryPreservingLoss(Objective):
         table_options |= {} if k == "auto" else {"k": k}
 
         exact = estimator in _PAPERS
-        graph = graph if graph is None or isinstance(graph, Geodesics) else as_data(graph)
         pulls_globally = self.global_weight != 0
         table, self.bandwidth = build_table(graph, bandwidth, exact, pulls_globally, table_options)
         if table is not None and table_on_host and table.device.type != "cpu":
@@ -203,7 +223,7 @@ class GeometryPreservingLoss(Objective):
                 of node ids. A batch without pairs gives a differentiable 0, but five such at the
                 start raise an error.
         """
-        self._check_weights()
+        self._check_settings()
         step = self._read(z, batch, may_draw=self.training and self.estimator == "stress")
         z, block = step.z, step.block
         if z.size(0) == 0:
@@ -215,9 +235,12 @@ class GeometryPreservingLoss(Objective):
     def terms(self, z: Codes, batch: BatchLike | None = None) -> dict[str, Tensor]:
         """The ``"local"``, ``"rank"`` and ``"global"`` terms: unweighted, differentiable scalars.
 
-        All three are computed, whatever their weights. The arguments are those of ``forward``.
+        All three are computed, whatever their weights, but the cosine form has only ``"rank"``.
+        The arguments are those of ``forward``.
         """
         step = self._read(z, batch)
+        if self.metric == "cosine":
+            return {"rank": self._cosine(step)[1] if step.z.size(0) else step.z.sum()}
         if step.z.size(0) == 0:
             return {name: step.z.sum() for name in TERMS}
         with full_precision(step.z):
@@ -228,10 +251,15 @@ class GeometryPreservingLoss(Objective):
             return {"local": local, "rank": rank, "global": self._global(step, target)}
 
     def per_node(self, z: Codes, batch: BatchLike | None = None) -> Tensor:
-        """The local term of each row that the loss reads. Their mean is the local term."""
+        """The local term of each row that the loss reads. Their mean is the local term.
+
+        The cosine form gives its rank term instead, which is 0 for a row without a positive.
+        """
         step = self._read(z, batch)
         if step.z.size(0) == 0:
             return step.z.sum(1)
+        if self.metric == "cosine":
+            return self._cosine(step)[0]
         with full_precision(step.z):
             return self._local(step, None, by_node=True)[0]
 
@@ -240,6 +268,8 @@ class GeometryPreservingLoss(Objective):
 
         With ``metric="linf"`` and its default target, it matches those of all pairs instead.
         """
+        if self.metric == "cosine":
+            raise ValueError("Angles are not path lengths, so metric='cosine' gives z no scale.")
         step = self._read(z, batch)
         with full_precision(step.z), torch.no_grad():
             if self._source.has_true_target and self.global_weight != 0:
@@ -273,10 +303,19 @@ class GeometryPreservingLoss(Objective):
         names = ("preserve", "metric", "estimator", "rank_weight", "global_weight")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
-    def _check_weights(self) -> None:
+    def _check_settings(self) -> None:
         for name in ("rank_weight", "global_weight"):
             if getattr(self, name) is not None:
                 _checks.positive(name, getattr(self, name), or_zero=True)
+        if self.metric == "cosine" and (self.rank_weight, self.global_weight) != (1, 0):
+            raise ValueError(
+                "metric='cosine' has one term, and so no weights. Leave rank_weight= and "
+                "global_weight= out, and multiply the loss instead."
+            )
+        if self.temperature is not None and not LEAST_TEMPERATURE <= self.temperature < math.inf:
+            raise ValueError(
+                f"temperature must be {LEAST_TEMPERATURE} or more, not {self.temperature!r}."
+            )
         if self.preserve == "neighbors" and self.rank_weight == 0 == self.global_weight:
             raise ValueError(
                 "preserve='neighbors' has no local term, so it needs a weight above 0."

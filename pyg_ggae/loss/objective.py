@@ -14,6 +14,7 @@ from pyg_ggae.loss.step import Step
 from pyg_ggae.loss.terms.alignment import Target, compiled_alignment, misalignment
 from pyg_ggae.loss.terms.batch_kernel import batch_kernel
 from pyg_ggae.loss.terms.correlation import decorrelation
+from pyg_ggae.loss.terms.cosine import cosine_rank
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.loss.terms.normalized import normalized
 from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
@@ -29,6 +30,8 @@ class Objective(Reporting):
     """The arithmetic of ``GeometryPreservingLoss``, which sets these attributes."""
 
     preserve: str
+    metric: str
+    temperature: float | None
     estimator: str
     bandwidth: float | None
     rank_weight: float | None
@@ -38,6 +41,8 @@ class Objective(Reporting):
     _is_scoring: bool
 
     def _total(self, step: Step, batch: BatchLike | None) -> Tensor:
+        if self.metric == "cosine":
+            return self._report("rank", self._cosine(step)[1])
         z, block = step.z, step.block
         one_region = self.training and self._source.is_one_region(block, batch)
         target = None if self.global_weight == 0 else self._source.target(z, block, batch)
@@ -56,6 +61,13 @@ class Objective(Reporting):
             if scale is not None and one_region is not False:
                 parts.append(scale_pull(scale / self._source.unit, one_region))
             return sum(parts[1:], parts[0])
+
+    def _cosine(self, step: Step) -> tuple[Tensor, Tensor]:
+        """The cosine form's term by row, and its mean over the rows that have one."""
+        assert self.temperature is not None
+        with full_precision(step.z):
+            by_row, counts = cosine_rank(step, self.temperature)
+            return by_row, by_row.sum() / counts.sum().clamp(min=1)
 
     def _local(
         self, step: Step, near: Tensor | None, by_node: bool = False

@@ -20,6 +20,8 @@ def default_weights(
     estimator: str, preserve: str, metric: str
 ) -> tuple[float | None, float | None]:
     """r and w, where ``None`` balances itself. That takes stress, which is 0 on an exact map."""
+    if metric == "cosine":
+        return 1.0, 0.0
     if preserve == "neighbors":
         return 1.0, 0.6
     if metric == "linf":  # its target has true distances, and so no bias to give way for

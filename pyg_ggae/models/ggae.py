@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
+from torch.nn.functional import cosine_similarity, mse_loss
 from torch_geometric.nn.inits import reset
 
 from pyg_ggae import _checks
@@ -24,6 +24,7 @@ class GGAE(Reporting):
     With the paper's estimators, reconstruction is the mean squared error, as in its experiments.
     With ours the loss is free of units: that error is divided by the variance of the features, and
     0.05·ln²(std z / 2) is added, since nothing else would keep ``z`` at a size fit for a decoder.
+    With ``metric="cosine"`` it is 1 − the cosine between the decoded rows and the given ones.
 
     Args:
         encoder: Any module, a GNN included, that gives one row per node.
@@ -73,12 +74,13 @@ class GGAE(Reporting):
     def recon_loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
     ) -> Tensor:
-        """The mean squared error with which the codes ``z`` rebuild the features ``x``.
+        """The error with which the codes ``z`` rebuild the features ``x``.
 
-        ``batch`` is as for the geometry loss, and only the rows that it reads are scored.
+        It is the mean squared error, or in the cosine form the mean of 1 − cos. ``batch`` is as for
+        the geometry loss, and only the rows that it reads are scored.
         """
         _, decoded, x = self._scored_rows(z, x, batch, decoder_args)
-        return mse_loss(decoded, x)
+        return self._error(decoded, x)
 
     def loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
@@ -86,8 +88,8 @@ class GGAE(Reporting):
         """The training loss. The arguments are those of ``recon_loss``."""
         geometry = self.geometry(z, batch)
         z, decoded, x = self._scored_rows(z, x, batch, decoder_args)
-        error = self._report("recon", mse_loss(decoded, x))
-        if not self.geometry.scale_free:
+        error = self._report("recon", self._error(decoded, x))
+        if not self.geometry.scale_free or self.geometry.metric == "cosine":
             return error + self.alpha * geometry
         shifted = x.detach() - x[:1].detach()  # exactly 0 for constant features
         variance = mse_loss(shifted, shifted.mean(0).expand_as(x))  # var(0) is far slower
@@ -97,6 +99,11 @@ class GGAE(Reporting):
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha}"
+
+    def _error(self, decoded: Tensor, x: Tensor) -> Tensor:
+        if self.geometry.metric != "cosine":
+            return mse_loss(decoded, x)
+        return 1 - cosine_similarity(decoded.flatten(1), x.flatten(1)).mean()
 
     def _scored_rows(
         self, z: Tensor, x: Tensor, batch: BatchLike | None, decoder_args: dict[str, Any]

@@ -28,6 +28,7 @@ def embedding(
     color: Colors | None = None,
     label: str = "",
     edges: bool = True,
+    apart: bool = True,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draws the first two axes of ``z`` to scale. Save it with ``ax.figure.savefig(path)``.
@@ -41,6 +42,7 @@ def embedding(
             whole numbers are shown as classes, and other numbers on a scale.
         label: The title of the colours' legend.
         edges: Whether to draw the edges.
+        apart: ``False`` leaves components where they are, even on top of each other.
         ax: Where to draw; by default in a new figure.
     """
     points = plane(as_rows(z, len(z)))
@@ -48,7 +50,7 @@ def embedding(
     ax = axes(ax)
     if edge_index is not None:
         graph = clean(read_edges(Data(edge_index=edge_index.cpu(), num_nodes=len(z))))
-        points = kept_apart(points, graph, ax)
+        points = kept_apart(points, graph, ax) if apart else points
         if edges:
             _draw_edges(ax, points, graph.edges()[0])
     dots = draw_nodes(ax, points, **style)

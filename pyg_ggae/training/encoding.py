@@ -12,6 +12,7 @@ from torch_geometric.sampler import NodeSamplerInput
 
 from pyg_ggae.graph.features import Features, dense_rows
 from pyg_ggae.loader.sampler import GeodesicSampler
+from pyg_ggae.models.cosine_encoder import CosineEncoder
 from pyg_ggae.models.feature_encoder import FeatureEncoder
 
 _ROWS_AT_ONCE, _SAMPLED_AT_ONCE = 4096, 512
@@ -59,7 +60,7 @@ class Inputs:
             graph = Data(edge_index=edge_index, num_nodes=self.num_nodes)
             self._sampler = GeodesicSampler(graph, None, None, num_neighbors, None)
         is_whole = isinstance(x, Tensor) and not x.is_floating_point()
-        self._keeps_type = isinstance(encoder, FeatureEncoder) or (
+        self._keeps_type = isinstance(encoder, (FeatureEncoder, CosineEncoder)) or (
             is_whole and takes_ids(encoder, self.num_nodes)
         )
         if not self._keeps_type:

@@ -44,6 +44,7 @@ def fit(
     steps: int = 2000,
     batch_size: int = 512,
     lr: float = 1e-3,
+    reconstruct: Tensor | None = None,
     groups: Tensor | None = None,
     num_neighbors: Sequence[int] | None = None,
     validation: Tensor | None = None,
@@ -56,8 +57,8 @@ def fit(
     """Trains ``model`` with Adam, leaves it in evaluation mode, and returns each step's loss.
 
     Batches are uniform draws, except that with one of our estimators they come from a
-    ``GeodesicLoader``. They follow ``torch.manual_seed``. Half-precision weights are trained in
-    float32, and rounded at the end.
+    ``GeodesicLoader``. They follow ``torch.manual_seed``. Nodes that the loss's ``node_mask``
+    holds out are in none. Half-precision weights are trained in float32, and rounded at the end.
 
     Args:
         model: A ``GGAE``, a baseline, or with ``geometry`` a bare encoder. The encoder is called as
@@ -68,6 +69,8 @@ def fit(
         steps: The most updates.
         batch_size: About how many nodes a batch holds, hops aside.
         lr: The peak learning rate.
+        reconstruct: What an autoencoder is to rebuild, with a row for each node; by default
+            ``data.x``. The cosine form does best with ``geometry.geodesics.propagate(data.x)``.
         groups: A label per node, such as ``data.sequence``. Batches then hold whole groups.
         num_neighbors: For a GNN, the hops to sample. By default each step encodes the full graph.
         validation: A mask or the ids of nodes to hold out of the loss. Their loss is checked twenty
@@ -83,6 +86,8 @@ def fit(
     steps, batch_size = _checks.count("steps", steps), _checks.count("batch_size", batch_size)
     lr, patience = _checks.positive("lr", lr), _checks.count("patience", patience)
     trained = _with_loss(model, geometry)
+    if reconstruct is not None and geometry is not None:
+        raise TypeError("A bare encoder has no decoder. Pass a GGAE, or leave reconstruct= out.")
     geometry, data = getattr(trained, "geometry", None), as_data(data)
     if isinstance(data, HeteroData):
         raise TypeError("fit takes a graph without types. Use GeodesicLoader in your own loop.")
@@ -92,12 +97,20 @@ def fit(
     x = torch.arange(data.num_nodes) if data.x is None else as_features(data.x, "data.x")
     edge_index = with_edge_index(data)[0].edge_index if takes_edges(trained.encoder) else None
     inputs = Inputs(trained.encoder, x, edge_index, num_neighbors)
+    if reconstruct is not None and len(reconstruct) != inputs.num_nodes:
+        raise ValueError(
+            f"reconstruct has {len(reconstruct)} rows for {inputs.num_nodes} nodes. Give one each."
+        )
 
     held_out = None if validation is None else as_mask(validation, inputs.num_nodes)
-    if held_out is not None and (held_out.all() or not held_out.any()):
-        raise ValueError("validation must mark some of the nodes, and leave some to train on.")
     kept = torch.ones(inputs.num_nodes, dtype=torch.bool) if held_out is None else ~held_out
+    if table is not None and table.node_mask is not None:
+        kept &= table.node_mask
+    if held_out is not None and not (held_out.any() and kept.any()):
+        raise ValueError("validation must mark some of the nodes, and leave some to train on.")
     companions = 0 if geometry is None else _COMPANIONS.get(geometry.estimator, 0)
+    if geometry is not None and geometry.metric == "cosine":  # it draws one positive a row
+        companions = 1
     paired = table if companions else None
     batches = Batches(kept, batch_size, groups, paired, companions, kept)
 
@@ -110,6 +123,7 @@ def fit(
         checkpoint.require(
             steps=steps, model=structure(trained), data=[graph, checksum(x)], plan=plan
         )
+        checkpoint.require(reconstruct=checksum(reconstruct))
 
     seed = checkpoint.notes.get("seed", int(torch.randint(2**62, ())))
     with (
@@ -118,7 +132,7 @@ def fit(
         reported_terms(trained) as terms,
         torch.enable_grad(),
     ):
-        run = _Run(trained, inputs, terms, checkpoint, seed)
+        run = _Run(trained, inputs, reconstruct, terms, checkpoint, seed)
         checks: list[Tensor | Data] = []
         if held_out is not None:
             # With one companion each, every near pair has a held-out node.
@@ -217,12 +231,13 @@ class _Run:
         self,
         model: Any,
         inputs: Inputs,
+        reconstruct: Tensor | None,
         terms: dict[str, Tensor],
         checkpoint: Checkpoint,
         seed: int,
     ) -> None:
         self.model, self.inputs, self.terms = model, inputs, terms
-        self.checkpoint, self.seed = checkpoint, seed
+        self.reconstruct, self.checkpoint, self.seed = reconstruct, checkpoint, seed
         self._sample_output()  # gives lazy layers their shapes
         is_fused = next(model.parameters()).device.type in ("cpu", "cuda")
         self.optimizer = torch.optim.Adam(model.parameters(), fused=is_fused)
@@ -277,7 +292,10 @@ class _Run:
 
     def _loss(self, batch: Tensor | Data) -> Tensor:
         n_id = batch.n_id if isinstance(batch, Data) else batch
-        return self.model.loss(*self.inputs.encode(self.model.encode, n_id), batch)
+        z, x = self.inputs.encode(self.model.encode, n_id)
+        return self.model.loss(
+            z, x if self.reconstruct is None else self.reconstruct[n_id].to(z), batch
+        )
 
     @torch.no_grad()
     def _sample_output(self) -> Tensor:

@@ -14,7 +14,7 @@ from pyg_ggae import GGAE, GeodesicLoader, Geodesics, GeometryPreservingLoss, em
 from pyg_ggae.graph import geodesics
 from pyg_ggae.loss import numerics
 
-FORMS = [*ESTIMATORS, "neighbors"]
+FORMS = [*ESTIMATORS, "neighbors", "cosine"]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -80,9 +80,10 @@ def test_the_gradient_near_the_optimum_is_right_under_tf32(components, accelerat
 
 
 @pytest.mark.real_device
+@pytest.mark.parametrize("form", ["stress", "cosine"])
 @pytest.mark.parametrize("call", CALLS)
-def test_a_step_can_be_captured_in_a_cuda_graph(call, accelerator):
-    geometry, batch, size = case(call)
+def test_a_step_can_be_captured_in_a_cuda_graph(call, form, accelerator):
+    geometry, batch, size = case(call, form)
     z = torch.randn(size, 3, device=accelerator, requires_grad=True)
     geometry, batch = geometry.eval(), None if batch is None else batch.to(accelerator)
     with torch.cuda.stream(torch.cuda.Stream()):
@@ -125,6 +126,12 @@ def test_fit_and_embed_need_nothing_that_mps_lacks(mps):
     result = embed(data, steps=10)
     assert metrics.recall(result.z.to(mps), data) > 0.9
     assert result.transform(data.x).shape == (150, 2)
+    for method in ("auto", "coordinates"):
+        found, expected = (
+            embed(data, 16, metric="cosine", method=method, device=device).quality["recall"]
+            for device in (mps, "cpu")
+        )
+        assert found == pytest.approx(expected, abs=0.05)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -30,6 +30,9 @@ def assert_reads(geometry, batch, n_id, expected):
     actual = both(lambda z: geometry.eval()(z[n_id], batch), z)  # nothing drawn, no pull on scale
     assert_close(actual, both(lambda z: geometry(z[n_id[rows]], n_id[rows]), z))
     assert actual[0] > 0
+    if geometry.metric != "cosine":
+        by_angle = GeometryPreservingLoss(geometry.geodesics, metric="cosine")
+        assert_reads(by_angle, batch, n_id, expected)
 
 
 def with_first_hop(data, nodes):

@@ -2,6 +2,7 @@ import copy
 import pickle
 import random
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -16,17 +17,19 @@ from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, embed
 from pyg_ggae.transforms import AddGeodesics
 
 
+@pytest.mark.parametrize("form", ["stress", "cosine"])
 @pytest.mark.parametrize("call", CALLS)
-def test_fake_tensors(call):
-    geometry, batch, size = case(call)
+def test_fake_tensors(call, form):
+    geometry, batch, size = case(call, form)
     with FakeTensorMode(allow_non_fake_inputs=True):
         assert both(geometry, torch.empty(size, 3), batch)[1].shape == (size, 3)
     fresh = copy.deepcopy(geometry)
-    assert 0 < fresh(torch.randn(size, 3, requires_grad=True), batch).item() < 3
+    value = fresh(torch.randn(size, 3, requires_grad=True), batch).item()
+    assert 0 < value < {"stress": 3, "cosine": 6}[form]
 
 
 @pytest.mark.real_device
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, "cosine"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_autocast_changes_nothing_but_the_rounding_of_z(estimator, dtype, device):
     geometry, _, size = case("full", estimator)
@@ -42,9 +45,10 @@ def test_autocast_changes_nothing_but_the_rounding_of_z(estimator, dtype, device
 @pytest.mark.real_device
 @pytest.mark.parametrize(
     ("call", "form"),
-    [*((call, "stress") for call in CALLS), ("full", "normalized"), ("loader", "neighbors")],
+    [*product(CALLS, ["stress", "cosine"]), ("full", "normalized"), ("loader", "neighbors")],
 )
-def test_compiles_to_one_graph(call, form, device):
+def test_compiles_to_one_graph(call, form, device, monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.fallback_random", True)  # to draw as eager does
     torch.compiler.reset()
     geometry, batch, size = case(call, form)
     backend = "inductor" if call == "ids" else "aot_eager"  # one slow, full compilation is enough
@@ -56,13 +60,13 @@ def test_compiles_to_one_graph(call, form, device):
         assert_close(both(compiled, z, batch), expected)
 
 
-def epoch(name):
+def epoch(name, metric):
     """A loss, and batches that differ in their numbers of nodes, edges and components."""
     data = plane(1500).update({"n_id": torch.arange(1500)})
-    geometry = GeometryPreservingLoss(data)
+    geometry = GeometryPreservingLoss(data, metric=metric)
     if name == "graphs":
         graphs = [AddGeodesics()(plane(20 + seed, k=2 + seed % 3, seed=seed)) for seed in range(46)]
-        return GeometryPreservingLoss(), loader.DataLoader(graphs, 4, shuffle=True)
+        return GeometryPreservingLoss(metric=metric), loader.DataLoader(graphs, 4, shuffle=True)
     ours = partial(GeodesicLoader, data, geometry.geodesics, batch_size=130)
     return geometry, {
         "anchors": ours,
@@ -84,9 +88,10 @@ def epoch(name):
         *(pytest.param(n, marks=pytest.mark.compiled) for n in ("neighbors", "saint", "clusters")),
     ],
 )
-def test_an_epoch_compiles_at_most_three_graphs(name):
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_an_epoch_compiles_at_most_three_graphs(name, metric):
     torch.compiler.reset()
-    (geometry, batches), graphs = epoch(name), []
+    (geometry, batches), graphs = epoch(name, metric), []
     compiled = torch.compile(
         copy.deepcopy(geometry.eval()),
         fullgraph=True,

@@ -46,7 +46,7 @@ def distance_rank(step: Step, group: Tensor) -> tuple[Tensor, Tensor]:
 def neighbor_rank(step: Step, group: Tensor) -> Tensor:
     """The form for ``preserve="neighbors"``: t-SNE's similarity, against random negatives."""
     block, k = step.block, step.block.index.size(1)
-    positive = _adjacent(block) if step.bandwidth is None else step.kernel.weight > 0
+    positive = _adjacent(block)
     kept = _only(block.index, positive)
     others = random_others(kept, group, step.draw, _DRAWN)
     negative = is_pair(others)

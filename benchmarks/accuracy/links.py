@@ -3,18 +3,17 @@
 import copy
 
 import torch
-from torch.nn.functional import normalize
+from torch.nn.functional import logsigmoid, normalize
 from torch_geometric.utils import negative_sampling, to_undirected
 
 from benchmarks.common import one_cycle
 from benchmarks.graphs.data import load
-from benchmarks.graphs.encoders import link_loss
 from benchmarks.graphs.gnn import GNN, Inputs
 from benchmarks.graphs.protocol import TUNING_SEED
 from benchmarks.runner import spread
 from pyg_ggae import GeometryPreservingLoss
 
-_LOSSES = {"GAE": None, "default": {}, "held weights": {"rank_weight": 1, "global_weight": 1}}
+_LOSSES = {"GAE": None, "default": {}, "cosine": {"metric": "cosine"}}
 _DROPOUTS = 0.5, 0.7, 0.85
 JOBS = [(name, method) for name in ("Cora", "CiteSeer") for method in _LOSSES]
 
@@ -26,6 +25,12 @@ def study(runner, name, method, effort):
 
     dropout = max(effort.settings(_DROPOUTS), key=lambda rate: run(rate, TUNING_SEED)["val"])
     return [run(dropout, seed) | {"dropout": dropout} for seed in range(effort.runs)]
+
+
+def _link_loss(z, index):
+    """``GAE.recon_loss``, with uniform negatives."""
+    own, near, far = (z[n_id] for n_id in (*index, torch.randint_like(index[0], len(z))))
+    return -(logsigmoid((own * near).sum(1)) + logsigmoid(-(own * far).sum(1))).mean()
 
 
 def _run(name, method, dropout, seed, effort):
@@ -41,7 +46,7 @@ def _run(name, method, dropout, seed, effort):
     model = GNN("GCN", inputs.width, dropout=dropout)
     if method == "GAE":
         one_cycle(
-            lambda: link_loss(model(inputs), seen.edge_index),
+            lambda: _link_loss(model(inputs), seen.edge_index),
             model.parameters(),
             effort.steps(200),
             0.01,

@@ -5,7 +5,7 @@ from itertools import product
 
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy
 from torch_geometric.nn.models import CorrectAndSmooth, LabelPropagation
 
 from benchmarks.graphs.data import label_score, load, masks, table
@@ -14,24 +14,27 @@ from benchmarks.graphs.protocol import TUNING_SEED, geometry_scores, sources
 from benchmarks.runner import spread
 from pyg_ggae import GeometryPreservingLoss
 
-RECIPE = {"preserve": "neighbors", "bandwidth": 4, "global_weight": 0}
 _REGULARIZERS = [(0.8, 5e-3), (0.5, 2e-2), (0.5, 5e-4)]  # dropout and weight decay
 _MLP_REGULARIZERS = [(0.6, 5e-3), (0.3, 5e-3)]
 # By model and objective: the steps, the learning rate, and the grid of regularizers and α.
 _PLANS = {
     ("GCN", "plain"): (200, 0.01, _REGULARIZERS, [0]),
     ("GCN", "default"): (200, 0.01, None, [0.5]),  # with the plain model's choice
+    ("GCN", "cosine"): (200, 0.01, None, [0.1, 0.3, 1]),
+    ("GCN, 3 labels", "plain"): (200, 0.01, _REGULARIZERS, [0]),
+    ("GCN, 3 labels", "cosine"): (200, 0.01, None, [0.1, 0.3, 1]),
     ("GCN", "plain, long"): (500, 0.01, _REGULARIZERS, [0]),
     ("GCN", "head"): (500, 0.01, [(0.5, 2e-2)], [2, 5]),
     ("MLP", "plain"): (300, 5e-3, _MLP_REGULARIZERS, [0]),
-    ("MLP", "recipe"): (300, 5e-3, _MLP_REGULARIZERS, [5]),
+    ("MLP", "cosine"): (300, 5e-3, _MLP_REGULARIZERS, [1, 3, 10]),
 }
 _LOOK_EVERY = 10
 _FEW_LABELS = "Cora", "CiteSeer", "PubMed", "Photo", "CS", "Actor"
 JOBS = [
-    *product(_FEW_LABELS, ["plain", "default"], ["GCN"]),
+    *product(_FEW_LABELS, ["plain", "default", "cosine"], ["GCN"]),
+    *product(_FEW_LABELS[:2], ["plain", "cosine"], ["GCN, 3 labels"]),
     *product(_FEW_LABELS[:2], ["plain, long", "head"], ["GCN"]),
-    *product(_FEW_LABELS[:3], ["plain", "recipe"], ["MLP"]),
+    *product(_FEW_LABELS[:3], ["plain", "cosine"], ["MLP"]),
 ]
 
 
@@ -67,17 +70,22 @@ def _run(name, objective, kind, dropout, decay, alpha, seed, effort):
     data, inputs = load(name), _inputs(name)
     train, val, test = masks(data, seed)
     steps, lr = effort.steps(_PLANS[kind, objective][0]), _PLANS[kind, objective][1]
+    if kind == "GCN, 3 labels":
+        nodes = train.nonzero().flatten()[torch.randperm(int(train.sum()))]
+        train = torch.cat([nodes[data.y[nodes] == label][:3] for label in data.y.unique()])
     model = (
-        GNN("GCN", inputs.width, 32, dropout) if kind == "GCN" else MLP(inputs.width, 32, dropout)
+        MLP(inputs.width, 32, dropout) if kind == "MLP" else GNN("GCN", inputs.width, 32, dropout)
     )
     classifier = nn.Linear(32, int(data.y.max()) + 1)
     groups = [{"params": [*model.parameters(), *classifier.parameters()]}]
-    head = normalize if kind == "MLP" else nn.Identity()
+    head = nn.Identity()
     if objective == "head":
         head = nn.Sequential(nn.Linear(32, 256), nn.ReLU(), nn.Linear(256, 32))
         groups.append({"params": head.parameters(), "weight_decay": 0})
-    if alpha:
-        geometry = GeometryPreservingLoss(table(name), **(RECIPE if objective == "recipe" else {}))
+    if objective == "cosine":
+        geometry = GeometryPreservingLoss(data, metric="cosine")
+    elif alpha:
+        geometry = GeometryPreservingLoss(table(name))
     best = {"val": -1}
 
     def loss():
