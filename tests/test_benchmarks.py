@@ -104,7 +104,7 @@ def test_objective(task, data, methods, count, real, folder):
     ("task", "data", "methods", "count", "column"),
     [
         ("edges", "arxiv", ["ours, test nodes by extend"], 1, 2),
-        ("edges", "BlogCatalog", ["untrained"], 1, 2),
+        ("edges", "BlogCatalog", ["untrained", "ProNE"], 2, 2),
         ("features", "Cora", ["ours", "ours on plain edges", "SGC", "DGI"], 4, 2),
         ("new_nodes", "Cora", ["ours", "features", "ridge", "vote", "distilled MLP"], 5, 2),
         ("new_nodes", "DEAL", ["features"], 1, 4),
@@ -144,9 +144,7 @@ def test_the_fast_pair_lengths_equal_the_plain_ones():
     torch.testing.assert_close(gradients(PairLengths.apply(z, pairs), z), gradients(plain, z))
 
 
-@pytest.mark.parametrize(
-    ("method", "least"), [("ours", 80), ("SGC", 77), ("DGI", 77), ("ProNE", 60)]
-)
+@pytest.mark.parametrize(("method", "least"), [("ours", 80), ("SGC", 77), ("DGI", 77)])
 def test_every_method_gets_a_fair_try(method, least, real):
     real("Planetoid/Cora")
     data = load("Cora")

@@ -21,6 +21,6 @@ def study(runner, name, method, effort):
 
 
 def report(runner, results):
-    columns = {"score": ".2f", "propagated score": ".2f", "time": ".1f", "threads": ".0f"}
-    title = "From the edges: accuracy on ogbn-arxiv, micro-F1 on BlogCatalog, and seconds."
+    columns = {"score": ".2f", "propagated score": ".2f", "time": ".1f"}
+    title = "From the edges: accuracy on ogbn-arxiv, micro-F1 on BlogCatalog."
     shared.write(runner, "edges", title, results, columns)

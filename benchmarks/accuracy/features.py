@@ -27,6 +27,6 @@ def _score(z, data, seed):
 
 def report(runner, results):
     columns = {"accuracy": ".1f", "NMI": ".3f", "propagated accuracy": ".1f"}
-    columns |= {"propagated NMI": ".3f", "time": ".1f", "threads": ".0f"}
+    columns |= {"propagated NMI": ".3f", "time": ".1f"}
     title = "With features. Actor and Tolokers have their public splits, and Tolokers ROC AUC."
     shared.write(runner, "features", title, results, columns)

@@ -1,6 +1,6 @@
 """Nodes that come with features and no edges, after training: their classes and their links.
 
-Each method gives a row to every node, and may have its own scores for links. In DEAL's split the
+Each method gives a row to every node, and may have its own scores for recall. In DEAL's split the
 new nodes are given. Elsewhere they are 16% of the nodes, and a tenth each train and validate.
 """
 
@@ -38,11 +38,11 @@ def study(runner, name, method, effort):
         if method == "distilled MLP":
             return {"accuracy": _distilled(data, effort)}
         z, closeness = _METHODS[method](data, name, seed, effort)
-        closeness = normalize(z) @ normalize(z).T if closeness is None else closeness
         if name == "DEAL":
-            found = closeness[tuple(data.pairs)]
+            found = normalize(z)[data.pairs].prod(0).sum(1)
             scores = {"AUC": roc_auc_score, "AP": average_precision_score}
             return {key: score(data.is_link, found) for key, score in scores.items()}
+        closeness = normalize(z) @ normalize(z).T if closeness is None else closeness
         accuracy = probes.linear(z, data.y, data.train_mask, data.val_mask, ~data.old)
         return {"accuracy": accuracy, "recall@20": _recall(closeness, data)}
 
@@ -117,7 +117,7 @@ def _ridge(data, *_):
 def _vote(data, name, seed, effort):
     """The mean of our rows for the 20 old nodes that are nearest in features and in our code.
 
-    For links, the 20 that are nearest in features vote for themselves and their neighbours.
+    For recall, the 20 that are nearest in features vote for themselves and their neighbours.
     """
     result, x = _trained(name, seed, effort), _tf_idf(data)
     with torch.no_grad():
@@ -127,8 +127,7 @@ def _vote(data, name, seed, effort):
     z = torch.where(data.old[:, None], result.z, result.z[voters].mean(1))
     weights, voters = similar.topk(_VOTERS)
     ballots = torch.zeros_like(similar).scatter_(1, voters, weights.square())
-    closeness = convolution(data)(ballots.T).T
-    return z, torch.where(data.old[:, None] & ~data.old, closeness.T, closeness)
+    return z, convolution(data)(ballots.T).T
 
 
 def _distilled(data, effort):

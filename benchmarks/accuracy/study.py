@@ -45,4 +45,6 @@ def write(runner, name, title, results, columns):
         ]
         for job, runs in results.items()
     ]
+    if threads := {run["threads"] for runs in results.values() for run in runs if "time" in run}:
+        title += f" Times are seconds, on {' or '.join(map(str, sorted(threads)))} threads."
     runner.write(name, title, ["data", "method", *columns], rows)

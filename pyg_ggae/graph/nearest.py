@@ -65,10 +65,10 @@ def nearest(
 
 
 def k_by_degree(graph: Graph, max_pairs: int) -> int:
-    """The k that leaves room for nine tenths of the edges, at the end with the lower degree."""
+    """The k that leaves room for 95% of the edges, at the end with the lower degree."""
     degree = np.diff(graph.ptr).astype(np.int32)
     lower = np.minimum(np.repeat(degree, degree), degree[graph.neighbor])
-    wanted = min(int(np.quantile(lower, 0.9)), _MOST_BY_DEGREE, max_pairs // graph.num_rows)
+    wanted = min(int(np.quantile(lower, 0.95)), _MOST_BY_DEGREE, max_pairs // graph.num_rows)
     return max(DEFAULT_K, wanted)
 
 

@@ -21,7 +21,7 @@ from pyg_ggae.loss.terms.cosine import bucket_size, in_buckets, similarities
 
 FREE_STEPS = 24
 TEMPERATURE = 0.2  # sharper than an encoder's, since free vectors cannot overfit features
-_MOMENTUM = 0.4
+_MOMENTUM = 0.5
 _SAVE_EVERY = 8  # steps
 _BUCKETS_AT_ONCE = 16  # so that their similarities stay in the cache
 
