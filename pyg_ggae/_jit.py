@@ -22,7 +22,9 @@ class _Notice(event.Listener):
     is_given = False
 
     def on_start(self, compilation: event.Event) -> None:
-        if not self.is_given and compilation.data["dispatcher"].__module__.startswith("pyg_ggae."):
+        # Every function of the process comes here, and one made by exec has None for its module.
+        module = compilation.data["dispatcher"].__module__ or ""
+        if not self.is_given and module.startswith("pyg_ggae."):
             self.is_given = True
             print("pyg_ggae: compiling for some seconds. Later runs reuse this.", file=sys.stderr)
 

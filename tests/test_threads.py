@@ -1,6 +1,7 @@
 import threading
 import time
 
+import numba
 import pytest
 import torch
 
@@ -35,3 +36,9 @@ def test_an_error_is_raised_only_after_the_other_thread_has_stopped(caller_fails
     with pytest.raises(KeyError):
         in_threads(work, 2, 1)
     assert len(finished) == 1
+
+
+def test_our_listener_leaves_other_peoples_compiled_code_alone():
+    scope = {}
+    exec("def successor(x): return x + 1", scope)  # it has no module, as those of jitclass
+    assert numba.njit(scope["successor"])(1) == 2
