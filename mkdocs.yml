@@ -5,6 +5,7 @@ theme:
 use_directory_urls: false
 nav:
   - Quick start: index.md
+  - Node embeddings: cosine.md
   - Tutorial: tutorial.md
   - Graphs and lengths: graphs.md
   - The loss: loss.md

@@ -8,7 +8,10 @@ from benchmarks.graphs.data import masks
 
 _TUNED_ON = "Cora", "CiteSeer", "PubMed", "Photo"
 JOBS = [
-    *product([*_TUNED_ON, "Computers", "CS", "Actor", "Tolokers"], ["ours", "SGC", "DGI"]),
+    *product(
+        [*_TUNED_ON, "Computers", "CS", "Actor", "Tolokers"], ["ours", "inputs", "SGC", "DGI"]
+    ),
+    *product(["Actor", "Tolokers"], ["ours, encoder alone"]),
     *product(_TUNED_ON, ["ours on hops", "ours on plain edges"]),
 ]
 

@@ -136,9 +136,11 @@ OURS = {
     "ours": _ours,
     "ours in 6 steps": partial(_ours, steps=6),
     "ours, test nodes by extend": _extended,
+    "ours, encoder alone": partial(_ours, method="encoder"),
     "ours on hops": partial(_ours, edge_length="hops"),
     "ours on plain edges": _on_plain_edges,
     "untrained": _untrained,
+    "inputs": lambda data, *_: inputs(data),
 }
 PEERS = {
     "Cleora": _cleora,

@@ -6,6 +6,7 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import normalized_mutual_info_score
 from sklearn.multiclass import OneVsRestClassifier
+from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
@@ -15,6 +16,7 @@ from benchmarks.graphs.data import label_score
 _STRENGTHS = 1, 10, 100
 
 
+@threadpool_limits.wrap(1)  # scikit-learn's and BLAS's threads get in each other's way
 def linear(z, y, train, val, test):
     """Logistic regression on unit rows, centred on all but the test nodes."""
     z, found = normalize(z - z[~test].mean(0)).double().numpy(), []
@@ -25,6 +27,7 @@ def linear(z, y, train, val, test):
     return max(found, key=lambda scores: scores[0])[1]
 
 
+@threadpool_limits.wrap(1)
 def clusters(z, y, test):
     """The NMI on the test nodes of k-means with a centre for each class."""
     model = KMeans(int(y.max()) + 1, n_init=5, random_state=0)
@@ -50,6 +53,7 @@ def mlp(z, y, train, test, effort):
         return label_score(model.eval()(z[test]), y[test])
 
 
+@threadpool_limits.wrap(1)
 def multilabel(z, y, seed):
     """Micro-F1 on a tenth of the nodes, each given as many labels as it has.
 

@@ -11,9 +11,9 @@ from torch_geometric.data import Batch, Data
 from pyg_ggae import _archive, _checks, layout
 from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae.embedding import pieces
-from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS, unit_vectors
-from pyg_ggae.embedding.cosine.embed import from_features, of_unit_vectors
-from pyg_ggae.embedding.cosine.training import default_steps
+from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS
+from pyg_ggae.embedding.cosine.embed import from_edges, from_features
+from pyg_ggae.embedding.cosine.training import encoder_steps
 from pyg_ggae.embedding.encoder import STEPS, Training, are_constant, with_encoder
 from pyg_ggae.embedding.result import Embedding, of_layout
 from pyg_ggae.graph.convert import as_data, is_edge_list
@@ -32,7 +32,7 @@ _METHODS = ("auto", "coordinates", "encoder")
 
 def embed(
     data: GraphLike | Geodesics,
-    dim: int = 2,
+    dim: int | None = None,
     *,
     x: MatrixLike | None = None,
     method: str = "auto",
@@ -58,13 +58,12 @@ def embed(
     trains that towards the layout, so that new points can be placed. Print the result to see what
     was done, and how well.
 
-    For accuracy, clusters and links take ``metric="cosine"``, with a ``dim`` of 128 or 256. It
-    gives unit vectors. With features, they are a trained ``GGAE``'s output, propagated over the
-    graph.
+    For accuracy, clusters and links take ``metric="cosine"``, which gives unit vectors. With
+    features, they are a trained ``GGAE``'s output, propagated over the graph.
 
     Args:
         data: A ``Geodesics``, or any graph that it takes. It is not changed.
-        dim: The number of coordinates.
+        dim: The number of coordinates: by default 2, or in the cosine form 128.
         x: The nodes' features, if not ``data.x``. A DataFrame's index may hold the nodes' names.
         method: What gives ``z``. ``"coordinates"`` is the layout, and trains nothing.
             ``"encoder"`` is the encoder's output. ``"auto"`` takes your own encoder's output, but
@@ -95,10 +94,11 @@ def embed(
             from it, and gives the result that it would have given.
         progress: Whether to show a progress bar.
     """
-    dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    goal, is_by_angle = Goal(dim, _checks.preserve(preserve, metric), metric), metric == "cosine"
+    is_by_angle, seed = metric == "cosine", _checks.count("seed", seed, 0)
+    dim = (128 if is_by_angle else 2) if dim is None else _checks.count("dim", dim)
+    goal = Goal(dim, _checks.preserve(preserve, metric), metric)
     if is_by_angle and dim < 2:
-        raise ValueError("Angles take two dimensions or more. Raise dim, to 128 or 256 at best.")
+        raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
     steps = None if steps is None else _checks.count("steps", steps)
     frame = data if x is None and not is_edge_list(data) else x
     data = data if isinstance(data, Geodesics) else as_data(data)
@@ -110,14 +110,23 @@ def embed(
     x = _of_nodes(data, "x", given) if x is None else x
     x = None if x is None else node_features(x, given.names, given.num_nodes)
     trains = _trains(method, x, encoder, num_neighbors)
-    run = {"graph": given.fingerprint.lengths, "k": given.k, "seed": seed, **goal._asdict()}
+    edge_index = None
+    if encoder is not None and takes_edges(encoder):
+        is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
+        edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(given)
+
+    def training(default_steps: int) -> Training:
+        run = {"graph": given.fingerprint.lengths, "k": given.k, "seed": seed, "trains": trains}
+        saved = Checkpoint(checkpoint, **run, **goal._asdict())
+        return Training(steps or default_steps, num_neighbors, device, saved, progress)
 
     if is_by_angle and not trains:
-        steps = steps or FREE_STEPS
-        saved = Checkpoint(checkpoint, **run, steps=steps)
-        z = unit_vectors(given, dim, seed, steps, device or given.device, saved, progress)
-        return of_unit_vectors(z, given)
-    if not is_by_angle:
+        return from_edges(given, dim, seed, training(FREE_STEPS))
+    if is_by_angle:
+        with own_random_state(seed, device):
+            plan, propagates = training(encoder_steps(given)), method != "encoder"
+            result = from_features(given, encoder, x, edge_index, dim, plan, propagates=propagates)
+    else:
         pos, is_batch = _of_nodes(data, "pos", given), isinstance(data, Batch)
         table = given if is_batch else pieces.joined(given, [pos, x], node_mask)
         own: dict[str, Any] = {} if trains else {"steps": steps, "checkpoint": checkpoint}
@@ -127,23 +136,10 @@ def embed(
             if result.quality["is_planar"]:
                 _warn("the graph is a planar realisation, solved directly", **own)
             return result
-
-    edge_index = None
-    if encoder is not None and takes_edges(encoder):
-        is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
-        edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(given)
-    steps = steps or (default_steps(given) if is_by_angle else STEPS)
-    training = Training(steps, num_neighbors, device, Checkpoint(checkpoint, **run), progress)
-    with own_random_state(seed, device):
-        if is_by_angle:
-            propagates = method != "encoder"
-            result = from_features(
-                given, encoder, x, edge_index, dim, training, propagates=propagates
-            )
-        else:
-            gives_z = method == "encoder" or encoder is not None
+        with own_random_state(seed, device):
+            plan, gives_z = training(STEPS), method == "encoder" or encoder is not None
             result = with_encoder(
-                result, table, encoder, x, edge_index, training, gives_z=gives_z, is_batch=is_batch
+                result, table, encoder, x, edge_index, plan, gives_z=gives_z, is_batch=is_batch
             )
     result.num_neighbors = None if num_neighbors is None else list(num_neighbors)
     if is_frame(frame) and x is not None:

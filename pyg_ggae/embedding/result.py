@@ -163,11 +163,8 @@ class Embedding:
         codes = self._encode(as_features(self._in_trained_order(x), "x"), edge_index)
         if self.method != "propagated encoder":
             return codes
-        return by_vote(codes, self.z[self._has_edges])
-
-    @property
-    def _has_edges(self) -> np.ndarray:
-        return np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
+        assert self.component is not None
+        return by_vote(codes, self.z[self.component.bincount()[self.component] > 1])
 
     def _encode(self, x: Features, edge_index: Tensor | None) -> Tensor:
         assert self.encoder is not None
@@ -226,18 +223,17 @@ class Embedding:
         require_same_nodes(
             len(self.z), self.edge_index.numpy(), None if length is None else length.numpy(), graph
         )
+        is_old = np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
         if self.metric == "cosine":
             x, codes = of_nodes(data, "x", node_type) if x is None else x, None
             if x is not None and self.encoder is not None:
                 x = node_features(self._in_trained_order(x), names, len(rows))
                 ends = torch.from_numpy(graph.edges()[0])
                 codes = self._encode(x[rows.argsort()], torch.cat([ends, ends.flip(0)], dim=1))
-            z = by_edges(self.z, self._has_edges, graph, codes)[rows]
+            z = by_edges(self.z, is_old, graph, codes)[rows]
         else:
             goal = Goal(self.z.size(1), self.preserve, self.metric)
-            z = torch.from_numpy(
-                place_new_nodes(self.z.numpy(), self._has_edges, graph, goal)[rows]
-            )
+            z = torch.from_numpy(place_new_nodes(self.z.numpy(), is_old, graph, goal)[rows])
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
@@ -300,7 +296,7 @@ class Embedding:
         facts = [f"method: {self.method}"]
         facts += ["a planar realisation"] * bool(self.quality.get("is_planar"))
         facts += [f"metric: {self.metric}"] * (self.metric != "l2")
-        facts += ["neighbours first"] * (self.preserve == "neighbors")
+        facts += ["neighbours first"] * (self.preserve == "neighbors" and self.metric == "l2")
         if self.length_source is not None:
             facts.append(f"lengths: {self.length_source}")
         if "components" in self.quality:

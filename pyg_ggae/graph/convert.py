@@ -17,6 +17,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import to_undirected
 
 from pyg_ggae.graph.features import Features, as_matrix, is_frame, is_instance
+from pyg_ggae.graph.lengths import ENTRIES
 from pyg_ggae.graph.points import as_points, nearest_pairs, pair_lengths
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
@@ -50,10 +51,16 @@ def as_data(graph: GraphLike) -> PyGData:
             "num_nodes=...), and take a graph out of a data set with dataset[0]."
         )
     if is_square_sparse(graph):
-        return from_sparse(graph, "edge_length")
+        return _of_matrix(from_sparse(graph, "edge_length"))
     rows = as_matrix(graph, "the input")
-    data = _from_distances(rows) if _is_distance_matrix(rows) else _from_points(rows)
+    data = _of_matrix(_from_distances(rows)) if _is_distance_matrix(rows) else _from_points(rows)
     data.node_names = frame_names(graph)
+    return data
+
+
+def _of_matrix(data: Data) -> Data:
+    """A matrix's entries are lengths, but ``edge_length="walk"`` reads them as affinities."""
+    data[ENTRIES] = data.edge_length
     return data
 
 

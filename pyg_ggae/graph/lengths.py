@@ -13,7 +13,8 @@ from pyg_ggae.typing import ArrayLike, Store
 
 EdgeLength = ArrayLike | str | None
 WALK = "walk"
-_WEIGHTS = ("edge_weight", "weight")  # the attributes that "walk" reads as affinities
+ENTRIES = "edge_entries"  # of a graph that came as a matrix
+_WEIGHTS = ("edge_weight", "weight", ENTRIES)  # the attributes that "walk" reads as affinities
 
 # Words in the names of attributes.
 _LENGTHS = {"length", "lengths", "distance", "distances", "dist"}

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from pyg_ggae.graph.features import Features, dense_rows
-from pyg_ggae.models.feature_encoder import FeatureScaling
+from pyg_ggae.models.feature_encoder import FeatureScaling, sparse_minus
 
 _WIDTH = 512  # the most principal components, and the hidden units; it is part of the file format
 _SAMPLED_ROWS, _ROWS_FOR_MEDIAN = 8192, 255
@@ -34,11 +34,9 @@ class CosineEncoder(nn.Module):
         width = self.components.width
         self.layers = nn.Sequential(
             _Noise(width / _WIDTH), nn.Linear(width, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, dim)
-        )
-        self.register_buffer("centre", torch.zeros(dim))
-        self.register_buffer("whitening", torch.zeros(width))
-        self.register_buffer("axes", torch.eye(dim + width, dim))
-        self.float()
+        ).float()
+        for name, shape in {"centre": dim, "whitening": width, "axes": (dim + width, dim)}.items():
+            self.register_buffer(name, torch.zeros(shape, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.from_components(self.components(x))
@@ -107,8 +105,7 @@ class PrincipalComponents(nn.Module):
         if isinstance(x, Tensor):
             moved = scipy.sparse.coo_array((x.cpu().double().reshape(size, width) - origin).numpy())
         else:
-            ones = scipy.sparse.csr_array(np.ones((size, 1)))
-            moved = (x - ones @ scipy.sparse.csr_array(origin[None].numpy())).tocoo()
+            moved = sparse_minus(x, origin).tocoo()
         count = np.bincount(moved.col, minlength=width)
         # A geometric mean, which a few huge values hardly move.
         unit = np.exp(np.bincount(moved.col, np.log(abs(moved.data)), width) / count.clip(min=1))

@@ -81,8 +81,7 @@ class FeatureScaling(nn.Module):
         """The same for a whole data set, which stays sparse if it is."""
         if isinstance(x, Tensor):
             return torch.cat([self(part.cpu()) for part in x.split(1 + 2**20 // len(self.unit))])
-        ones = scipy.sparse.csr_array(np.ones((x.shape[0], 1)))
-        moved = (x - ones @ scipy.sparse.csr_array(self.origin[None].numpy())).tocsr()
+        moved = sparse_minus(x, self.origin)
         column = torch.from_numpy(moved.indices).long()
         moved.data = _squashed(
             torch.from_numpy(moved.data), self.unit[column], self.gain[column]
@@ -115,6 +114,12 @@ class FeatureScaling(nn.Module):
             unit[alike] = np.maximum(unit[alike], np.quantile(unit[alike], 0.5, method="lower") / 2)
         for buffer, values in ((self.origin, origin), (self.unit, unit), (self.gain, gain)):
             buffer.copy_(torch.from_numpy(values))
+
+
+def sparse_minus(x: "scipy.sparse.csr_array", row: Tensor) -> "scipy.sparse.csr_array":
+    """``x`` with ``row`` taken off each of its rows. It stays sparse where ``row`` is 0."""
+    ones = scipy.sparse.csr_array(np.ones((x.shape[0], 1)))
+    return (x - ones @ scipy.sparse.csr_array(row[None].numpy())).tocsr()
 
 
 def _squashed(moved: Tensor, unit: Tensor, gain: Tensor) -> Tensor:

@@ -96,7 +96,7 @@ FEATURES = {
     "counts": lambda x: x.long(),
     "binary": lambda x: x > 0,
     "heavy tails": lambda x: x * (4 * torch.randn(80)).exp() * torch.randn_like(x).exp(),
-    "dense, in any unit": lambda x: (x + 0.3 * torch.randn_like(x)).double() * 1e-3 + 1e7,
+    "dense, in any unit": lambda x: (x + 0.3 * torch.randn_like(x)).double() * 1e-3 + 1e7 / 3,
     "two": lambda x: torch.stack([Y % 2, Y // 2], 1) + 0.2 * torch.randn(SIZE, 2),
     "one": lambda x: Y + 0.15 * torch.randn(SIZE),
     "images": lambda x: x.byte().view(SIZE, 8, 10),
@@ -220,7 +220,10 @@ def test_items_through_their_users(has_features):
     data["user", "buys", "item"].edge_index = torch.cat(
         [planted().edge_index, planted().edge_index.flip(0)], 1
     )
-    assert agreement(embed(data, node_type="item", x=counts() if has_features else None).z) > 0.95
+    result = embed(data, node_type="item", x=counts() if has_features else None)
+    assert agreement(result.z) > 0.95
+    if has_features:
+        assert accuracy(result.transform(counts()), Y, result.z) > 0.95
     assert agreement(embed(data).z_dict["user"]) > 0.95
 
 
@@ -290,6 +293,10 @@ def test_a_ggae_rebuilds_what_it_is_told_to_by_angle():
 def test_tiny_graphs(size, x):
     z = embed(path(size), 8, x=None if x is None else x[:size]).z
     assert_close(z.norm(dim=1), torch.ones(size))
+
+
+def test_the_default_width_suits_the_metric():
+    assert pyg_ggae.embed(path(9), metric="cosine").z.shape == (9, 128)
 
 
 def test_refusals():

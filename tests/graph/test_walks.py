@@ -82,6 +82,14 @@ def test_every_way_to_give_the_same_affinities_gives_the_same_lengths():
     sparse = scipy.sparse.coo_array((weight.numpy(), index.numpy()), (30, 30))
     for form in (AffinityToLength("walk", attr="count")(counts), AffinityToLength("walk")(sparse)):
         assert_close(matrix(Geodesics(form)), expected)
+    assert_close(matrix(Geodesics(sparse, edge_length="walk")), expected)
+
+
+def test_the_cosine_form_takes_walks_on_a_matrix_of_ones():
+    data = small_world(30)
+    ones = scipy.sparse.csr_array(to_dense_adj(data.edge_index)[0].sign().numpy())
+    found = GeometryPreservingLoss(ones, metric="cosine").geodesics
+    assert_same_table(found, Geodesics(data, edge_length="walk"))
 
 
 @pytest.mark.parametrize("bad", [-1, math.nan, math.inf])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from pyg_ggae.embedding.cosine.coordinates import unit_vectors
 from pyg_ggae.embedding.cosine.training import train_own, train_stock
 from pyg_ggae.embedding.encoder import Training
 from pyg_ggae.embedding.queries import nearest_by_angle
@@ -18,6 +19,14 @@ from pyg_ggae.loss.setup import has_edges
 
 _SOURCES = 200  # nodes from which the recall is estimated
 _NUMBERS_AT_ONCE = 2**20
+
+
+def from_edges(table: Geodesics, dim: int, seed: int, training: Training) -> Embedding:
+    """``z`` is free unit vectors, propagated."""
+    steps, _, device, checkpoint, progress = training
+    checkpoint.require(steps=steps)
+    z = unit_vectors(table, dim, seed, steps, device or table.device, checkpoint, progress)
+    return _of_unit_vectors(z, table)
 
 
 def from_features(
@@ -43,10 +52,10 @@ def from_features(
     centre = (codes if table.node_mask is None else codes[table.node_mask]).mean(0)
     z = table.propagate(codes) if propagates else unit_rows_(codes - centre)
     method = "propagated encoder" if propagates else "encoder"
-    return replace(of_unit_vectors(z, table), encoder=encoder, centre=centre, method=method)
+    return replace(_of_unit_vectors(z, table), encoder=encoder, centre=centre, method=method)
 
 
-def of_unit_vectors(z: Tensor, table: Geodesics) -> Embedding:
+def _of_unit_vectors(z: Tensor, table: Geodesics) -> Embedding:
     """The result, with each node's distortion and a recall that the table alone can tell."""
     table = table.to("cpu")
     result = of_table(z, table, table, Goal(z.size(1), "neighbors", "cosine"))

@@ -21,7 +21,7 @@ _ALPHA, _RATE = 0.15, 5e-3
 _ROWS_AT_ONCE = 8192
 
 
-def default_steps(table: Geodesics) -> int:
+def encoder_steps(table: Geodesics) -> int:
     """More nodes take more steps, and on few nodes a long run would overfit their features."""
     size = table.num_nodes if table.node_mask is None else int(table.node_mask.sum())
     return max(100, math.ceil(3 * math.sqrt(size)))
