@@ -69,8 +69,6 @@ def calls(size, file):
         "embed, neighbours first": quiet(data=bare, preserve="neighbors"),
         "embed, linf, dim 16": quiet(data=bare, dim=16, metric="linf"),
         "embed, with features": quiet(data=data),
-        "embed, cosine, dim 128": quiet(data=bare, metric="cosine"),
-        "embed, cosine, with features": quiet(data=data, metric="cosine"),
         "extend by 1%": partial(result.extend, bare),
         "distance, a million pairs, n = 32": partial(
             queries.distance, *torch.randint(size, (2, 10**6))
