@@ -13,7 +13,12 @@ from benchmarks.graphs.protocol import TUNING_SEED
 from benchmarks.runner import spread
 from pyg_ggae import GeometryPreservingLoss
 
-_LOSSES = {"GAE": None, "default": {}, "cosine": {"metric": "cosine"}}
+_LOSSES = {
+    "GAE": None,
+    "default": {},
+    "held weights": {"rank_weight": 1, "global_weight": 1},
+    "cosine": {"metric": "cosine"},
+}
 _DROPOUTS = 0.5, 0.7, 0.85
 JOBS = [(name, method) for name in ("Cora", "CiteSeer") for method in _LOSSES]
 

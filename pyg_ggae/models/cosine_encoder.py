@@ -35,7 +35,8 @@ class CosineEncoder(nn.Module):
         self.layers = nn.Sequential(
             _Noise(width / _WIDTH), nn.Linear(width, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, dim)
         ).float()
-        for name, shape in {"centre": dim, "whitening": width, "axes": (dim + width, dim)}.items():
+        shapes = {"centre": [dim], "whitening": [width], "axes": [dim + width, dim]}
+        for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float32))
 
     def forward(self, x: Tensor) -> Tensor:
