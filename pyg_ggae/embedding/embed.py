@@ -87,7 +87,7 @@ def embed(
         edge_types: As for ``Geodesics``.
         seed: Fixes the result, and leaves your own random state alone.
         steps: The most steps of training, by default 2,000. Without an encoder, those of the
-            layout. The cosine form takes 3·√N and at least 100, or 24 without features.
+            layout. The cosine form takes 3·√N, or 24 without features.
         device: Where the encoder trains; by default where it is, or else where ``data.x`` is. The
             cosine form's free coordinates train there too.
         checkpoint: A file to keep the progress in. After an interruption, the same call resumes

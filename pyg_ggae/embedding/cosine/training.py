@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 8192
 def encoder_steps(table: Geodesics) -> int:
     """More nodes take more steps, and on few nodes a long run would overfit their features."""
     size = table.num_nodes if table.node_mask is None else int(table.node_mask.sum())
-    return max(100, math.ceil(3 * math.sqrt(size)))
+    return math.ceil(3 * math.sqrt(size))
 
 
 def train_stock(
