@@ -177,7 +177,7 @@ def test_the_stock_encoder_places_new_points_in_it():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: embed(path(9), metric="l1"), "'l2' or 'linf'"),
+        (lambda: embed(path(9), metric="l1"), "'l2', 'linf' or 'cosine'"),
         (lambda: embed(path(9), metric="linf", preserve="neighbors"), "gives up"),
         (
             lambda: GeometryPreservingLoss(path(9), metric="linf", estimator="batch_kernel"),
