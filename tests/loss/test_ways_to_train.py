@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import CALLS, ESTIMATORS, case, plane
 from support import value_and_gradient as both
+from torch._inductor import config as inductor_config
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
 from torch_geometric import loader
@@ -47,8 +48,8 @@ def test_autocast_changes_nothing_but_the_rounding_of_z(estimator, dtype, device
     ("call", "form"),
     [*product(CALLS, ["stress", "cosine"]), ("full", "normalized"), ("loader", "neighbors")],
 )
-def test_compiles_to_one_graph(call, form, device, monkeypatch):
-    monkeypatch.setattr("torch._inductor.config.fallback_random", True)  # to draw as eager does
+@inductor_config.patch(fallback_random=True)  # so that it draws as eager code does
+def test_compiles_to_one_graph(call, form, device):
     torch.compiler.reset()
     geometry, batch, size = case(call, form)
     backend = "inductor" if call == "ids" else "aot_eager"  # one slow, full compilation is enough
