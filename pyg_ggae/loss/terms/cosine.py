@@ -30,8 +30,10 @@ def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor]:
     is_member = in_buckets(takes_part.index_select(0, order)[:, None], height)
     buckets = in_buckets(unit.index_select(0, order), height)
     total = similarities(buckets, is_member, temperature).sum(2)
-    mean = total / (is_member.sum(1) - 1).clamp(min=1)
-    crowd = torch.empty_like(gap).scatter(0, order, mean.flatten()[: order.size(0)])
+    own = torch.arange(order.size(0), device=order.device)
+    slot = torch.empty_like(order).scatter(0, order, own)
+    others = (takes_part.sum() - slot // height * height).clamp(2, height) - 1  # in a row's bucket
+    crowd = total.flatten().index_select(0, slot) / others
     counts = takes_part & has_positive & (crowd > 0)
     return (gap + crowd.where(counts, 1).log()) * counts, counts
 
