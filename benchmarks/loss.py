@@ -109,6 +109,18 @@ def components():
         row(size, 1000 * value, f"{value / times[50_000]:.2f}×")
 
 
+def wide_target():
+    data = knn_graph(1000)
+    steps = {}
+    for n in (32, 256):
+        geometry = GeometryPreservingLoss(data, target=torch.randn(1000, n))
+        steps[n] = step(geometry, torch.randn(1000, n, requires_grad=True))
+    times = race(steps, 9, 3)
+    header("width of z and of the target, on 1,000 nodes", "ms", "against 32")
+    for n, value in times.items():
+        row(n, 1000 * value, f"{value / times[32]:.1f}×")
+
+
 def million_nodes():
     geometry = GeometryPreservingLoss(knn_graph(1_000_000))
     z = torch.randn(1_000_000, 64, requires_grad=True)
@@ -162,6 +174,7 @@ PARTS = {
     "gcn": beside_a_gcn,
     "small-batch": small_batch,
     "components": components,
+    "wide-target": wide_target,
     "million": million,
     "florida": florida,
     "start": start,

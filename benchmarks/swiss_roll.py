@@ -6,15 +6,18 @@ chosen with seeds below 100; these runs start at 100.
 
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
 from torch import nn
+from torch_geometric.data import Batch
 
 from benchmarks.common import forever, header, one_cycle, row, run_parts
 from benchmarks.paper.networks import mlp
 from pyg_ggae import GeodesicLoader, GeometryPreservingLoss, embed, metrics
 from pyg_ggae.datasets import SwissRoll
+from pyg_ggae.transforms import AddGeodesics
 
 STEPS = 2500
 _SEEDS = 100, 101, 102
@@ -70,5 +73,35 @@ def report(name):
     row(name, len(_SEEDS), *(f"{low:{form}} to {high:{form}}" for low, high, form in ranges))
 
 
+def _regions_run(as_graphs, count, seed):
+    """The roll is cut into 32 cells of its chart, and each batch holds ``count`` of them."""
+    torch.manual_seed(seed)
+    data, unseen = SwissRoll(4000, seed=seed)[0], SwissRoll(1000, seed=1000 + seed)
+    data.x, x = ((part - data.x.mean(0)) / data.x.std(0) for part in (data.x, unseen[0].x))
+    cell = torch.cdist(data.chart, data.chart[torch.randperm(4000)[:32]]).argmin(1)
+    ids = [(cell == c).nonzero().flatten() for c in range(32)]
+    graphs = [AddGeodesics()(data.subgraph(n_id)) for n_id in ids]
+    geometry = GeometryPreservingLoss(None if as_graphs else data)
+    encoder = nn.Sequential(*mlp([3, 128, 128, 128, 2], nn.GELU))
+
+    def loss():
+        chosen = torch.randperm(32)[:count].tolist()
+        n_id = torch.cat([ids[c] for c in chosen])
+        batch = Batch.from_data_list([graphs[c] for c in chosen]) if as_graphs else n_id
+        return geometry(encoder(data.x[n_id]), batch)
+
+    one_cycle(loss, encoder.parameters(), 600, 5e-3)
+    scales = [GeometryPreservingLoss().scale(encoder(graph.x), graph) for graph in graphs]
+    return max(scales) / min(scales), metrics.evaluate(encoder(x), unseen.distances())["knn"]
+
+
+def regions():
+    header("the cells are", "cells a batch", "largest scale / smallest", "kNN")
+    for as_graphs, count in product((False, True), (1, 4)):
+        means = np.mean([_regions_run(as_graphs, count, seed) for seed in _SEEDS], axis=0)
+        row("separate graphs" if as_graphs else "clusters of one graph", count, *means.tolist())
+
+
 if __name__ == "__main__":
-    run_parts("swiss_roll", {name: partial(report, name) for name in METHODS})
+    parts = {name: partial(report, name) for name in METHODS}
+    run_parts("swiss_roll", {**parts, "regions": regions})

@@ -66,12 +66,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An array that begins at a cache line. Vector loops are twice as fast there as on NumPy's."""
     size = math.prod(shape) * dtype.itemsize
     memory = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, _way_to_cache_line(memory))
-
-
-@compiled
-def _way_to_cache_line(memory: np.ndarray) -> np.int64:
-    return -np.int64(memory.ctypes.data) % 64  # several times faster compiled
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 def in_threads(

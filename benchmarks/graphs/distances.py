@@ -38,7 +38,7 @@ def _run(name, method, dim, seed, effort):
     data, graph, start = load(name), table(name).whole_graph, time.process_time()
     options = {"seed": seed, "steps": 2 if effort.smoke else None, "progress": False}
     if method == "untrained":
-        landmarks = Landmarks(graph, count=max_norm.landmark_count(graph))
+        landmarks = Landmarks(graph, least=max_norm.landmark_count(graph))
         far = all_nodes(graph, table(name).as_arrays(), landmarks).far
         z = torch.from_numpy(far.unit * max_norm.landmark_distances(far, dim)[graph.bfs_id])
     elif method == "GNN":

@@ -17,8 +17,7 @@ LOSSES = {
     "batch_kernel": {"estimator": "batch_kernel"},
     "slicing, paper": {"estimator": "laplacian_slicing", "centered": False},
     "slicing, centred": {"estimator": "laplacian_slicing"},
-    "stress, k=1": {"estimator": "stress", "k": 1},
-    "stress, scaffold": {"estimator": "stress", "k": 1},
+    "stress, scaffold": {"estimator": "stress"},
 }
 OURS = ["stress", "batch_kernel"]
 # A penalty that is added to a plain squared error starts at this multiple of the data's variance.

@@ -14,15 +14,10 @@ _NETWORKS = {"paper_networks": True, "rate": 2e-3}
 # The case, the method, α, and how the long budget changes.
 _ROWS = {
     "Swiss roll": (Case("swiss_roll"), "stress", 3, {}),
-    "85% dropped, k = 1": (Case("swiss_roll", "drop", 0.85), "stress, k=1", 3, {}),
-    "90% dropped, k = 1, scaffold": (Case("swiss_roll", "drop", 0.9), "stress, scaffold", 3, {}),
+    "85% dropped": (Case("swiss_roll", "drop", 0.85), "stress", 3, {}),
+    "90% dropped, scaffold": (Case("swiss_roll", "drop", 0.9), "stress, scaffold", 3, {}),
     "Rotating MNIST": (Case("rotating_mnist"), "stress", 300, {"steps": 12_000, **_NETWORKS}),
-    "dSprites, L1": (
-        Case("dsprites", "norm", 1),
-        "stress",
-        1,
-        {"steps": 30_000, "image_batch": 48, "runs": 1, **_NETWORKS},
-    ),
+    "dSprites, L1": (Case("dsprites", "norm", 1), "stress", 1, {"steps": 1500}),
 }
 
 
@@ -30,7 +25,7 @@ def targets(runner, budget):
     jobs = {}
     for label, (case, method, alpha, changes) in _ROWS.items():
         is_changed = changes and budget.name == "long"
-        own = replace(budget, name="long-networks", **changes) if is_changed else budget
+        own = replace(budget, name="long-images", **changes) if is_changed else budget
         jobs[label] = [(case, method, own, alpha, seed) for seed in range(own.runs)]
     found, rows, panels = runner.map(run, [job for own in jobs.values() for job in own]), [], []
     for label, own in jobs.items():

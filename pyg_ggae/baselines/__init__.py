@@ -1,7 +1,7 @@
 """The autoencoders that GGAE is compared with, written from their papers' equations.
 
 All are used as ``GGAE`` is: ``model.loss(model.encode(x), x, batch)``, where ``batch`` is a vector
-of node ids or a loader's batch. ``fit`` trains any of them, and ``GGAE`` too.
+of node ids or a loader's batch. ``pyg_ggae.fit`` trains any of them, and ``GGAE`` too.
 """
 
 from pyg_ggae.baselines.distance import SPAE, BiLipschitzAE, TopoAE
@@ -9,7 +9,6 @@ from pyg_ggae.baselines.grae import GRAE, phate
 from pyg_ggae.baselines.jacobian import IRAE, GeomAE
 from pyg_ggae.baselines.nrae import NRAE
 from pyg_ggae.baselines.plain import AE, VAE
-from pyg_ggae.training.fit import fit
 
 __all__ = [
     "AE",
@@ -21,6 +20,5 @@ __all__ = [
     "BiLipschitzAE",
     "GeomAE",
     "TopoAE",
-    "fit",
     "phate",
 ]

@@ -24,6 +24,7 @@ class _Cycles(GeometryDataset):
         index = torch.stack([nodes.flatten(), nodes.roll(-1, 1).flatten()])
         data = Data(frames.flatten(0, 1), torch.cat([index, index.flip(0)], dim=1))
         data.sequence, data.frame = index[0] // self.period, index[0] % self.period
+        data.batch = data.sequence  # so that the loss lets the cycles share one region of z
         self._hold(data)
 
     def _distances(self, data: Data, n_id: Tensor) -> Tensor:

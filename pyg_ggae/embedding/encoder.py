@@ -13,7 +13,7 @@ from torch_geometric.data import Data
 from pyg_ggae import _archive
 from pyg_ggae._checkpoint import Checkpoint, checksum
 from pyg_ggae.embedding.pieces import are_alike
-from pyg_ggae.embedding.quality import WHOLE, measure
+from pyg_ggae.embedding.quality import measure
 from pyg_ggae.embedding.result import Embedding, judged
 from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
@@ -21,6 +21,7 @@ from pyg_ggae.graph.positions import positions_by_graph
 from pyg_ggae.graph.read import Edges
 from pyg_ggae.layout.packing import GAP, apart
 from pyg_ggae.loss.module import GeometryPreservingLoss
+from pyg_ggae.loss.ops.rotation import nearest_rotation
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
 from pyg_ggae.training.encoding import Inputs, takes_ids
 from pyg_ggae.training.fit import fit
@@ -32,7 +33,6 @@ _HELD_OUT, _MOST_HELD_OUT, _FEWEST_HELD_OUT = 0.1, 500, 10  # a share, and numbe
 _TOLERANCE = 0.005  # in recall and in Spearman, within which the encoder counts as equally good
 # A planar realisation and a map of neighbours are to be copied. Paths would distort them.
 _COPYING: dict[str, Any] = {"rank_weight": 0, "global_weight": 30}
-_HELD_WEIGHT = 10  # where a balanced one starts
 _POSITIONS = 32  # for an encoder whose first layer takes any width
 
 
@@ -112,9 +112,7 @@ def _loss(layout: Embedding, table: Geodesics, overlays: bool) -> GeometryPreser
     if layout.quality["is_planar"] or layout.preserve == "neighbors":
         table = table.measured_in(layout.z)
         return GeometryPreservingLoss(table, target=layout.z, check_graph=False, **_COPYING)
-    # A balanced global weight would fade, and let large components drift into each other.
-    weight = _HELD_WEIGHT if layout.quality["largest"] < WHOLE else None
-    return GeometryPreservingLoss(table, target=layout.z, check_graph=False, global_weight=weight)
+    return GeometryPreservingLoss(table, target=layout.z, check_graph=False)
 
 
 def _positions(encoder: nn.Module, table: Geodesics) -> Tensor:
@@ -213,7 +211,8 @@ def _alignment(codes: Tensor, layout: Tensor, turns: bool) -> tuple[Tensor, Tens
     codes, layout = codes.double(), layout.double()
     centred, wanted = codes - codes.mean(0), layout - layout.mean(0)
     cross = centred.T @ wanted
-    left, _, right = torch.linalg.svd(cross)
-    rotation = left @ right if turns else torch.eye(len(cross), dtype=cross.dtype)
+    rotation = (
+        nearest_rotation(cross[None])[0] if turns else torch.eye(len(cross), dtype=cross.dtype)
+    )
     scale = float(((rotation * cross).sum() / centred.square().sum()).nan_to_num(0)) or 1.0
     return rotation, layout.mean(0) / scale - codes.mean(0) @ rotation, scale

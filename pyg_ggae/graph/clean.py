@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline, scramble
+from pyg_ggae._jit import compiled_bare, in_threads, inline, scramble
 from pyg_ggae.graph.lengths import WALK, walk_lengths
 from pyg_ggae.graph.read import Edges
 from pyg_ggae.typing import ArrayLike
@@ -135,7 +135,8 @@ def _simple_graph(
 
     ptr = np.concatenate([[0], np.cumsum(degree[node], dtype=np.int64)])
     csr = CSR(ptr, np.empty(ptr[-1], np.int32), np.empty(ptr[-1], np.float32))
-    in_threads(lambda a, b: _renumber(start, keys, bfs_id, csr, a, b), num_nodes, _ROWS)
+    as_bits = csr._replace(length=csr.length.view(np.int32))
+    in_threads(lambda a, b: _renumber(start, keys, bfs_id, as_bits, a, b), num_nodes, _ROWS)
     fingerprint = Fingerprint(*np.bitwise_xor.reduce(np.array(hashes)).tolist())
     return Graph(*csr, node, bfs_id, bounds, fingerprint, num_rows)
 
@@ -158,14 +159,20 @@ def _group_by_node(index: np.ndarray, bits: np.ndarray, num_nodes: int) -> tuple
     """
     step = max(_ROWS, -(-num_nodes // min(torch.get_num_threads(), 8)))
     start = np.zeros(num_nodes + 1, np.int64)
-    in_threads(lambda a, b: _count_ends(index, start[1:], a, b), num_nodes, step)
+    in_threads(lambda a, b: _count_ends(index, start[1:], _stretch(), a, b), num_nodes, step)
     start = start.cumsum()
     keys, cursor = np.empty(start[-1], np.int64), start.copy()
-    in_threads(lambda a, b: _list_ends(index, bits, cursor, keys, a, b), num_nodes, step)
+    task = index, bits, cursor, keys
+    in_threads(lambda a, b: _list_ends(*task, _stretch(), _stretch(), a, b), num_nodes, step)
     return start, keys
 
 
-@inline
+def _stretch() -> np.ndarray:
+    """Scratch space for the edges that are read at a time."""
+    return np.empty(2048, np.int64)
+
+
+@compiled_bare
 def _own_ends(
     index: np.ndarray, side: int, first: int, low: int, high: int, out: np.ndarray
 ) -> int:
@@ -177,20 +184,25 @@ def _own_ends(
     return found
 
 
-@compiled
-def _count_ends(index: np.ndarray, count: np.ndarray, low: int, high: int) -> None:
-    own = np.empty(2048, np.int64)
+@compiled_bare
+def _count_ends(index: np.ndarray, count: np.ndarray, own: np.ndarray, low: int, high: int) -> None:
     for first in range(0, index.shape[1], len(own)):
         for side in range(2):
             for j in range(_own_ends(index, side, first, low, high, own)):
                 count[index[side, own[j]]] += 1
 
 
-@compiled
+@compiled_bare
 def _list_ends(
-    index: np.ndarray, bits: np.ndarray, cursor: np.ndarray, keys: np.ndarray, low: int, high: int
+    index: np.ndarray,
+    bits: np.ndarray,
+    cursor: np.ndarray,
+    keys: np.ndarray,
+    own: np.ndarray,
+    slot: np.ndarray,
+    low: int,
+    high: int,
 ) -> None:
-    own, slot = np.empty(2048, np.int64), np.empty(2048, np.int64)
     for first in range(0, index.shape[1], len(own)):
         for side in range(2):
             found = _own_ends(index, side, first, low, high, own)
@@ -260,7 +272,6 @@ def _tidy_rows(
     return listed, kept, lengths
 
 
-@compiled
 def _breadth_first_order(
     start: np.ndarray, keys: np.ndarray, degree: np.ndarray
 ) -> tuple[np.ndarray, ...]:
@@ -268,9 +279,22 @@ def _breadth_first_order(
     met = np.zeros(num_nodes, np.uint8)
     node, bfs_id = np.empty(num_nodes + 1, np.int32), np.empty(num_nodes, np.int32)
     bounds = np.zeros(num_nodes + 1, np.int64)
-    ahead = np.empty(64, np.int64)
+    found = _visit_all(start, keys, degree, (met, np.empty(64, np.int64)), (node, bfs_id, bounds))
+    return node[:num_nodes], bfs_id, bounds[: found + 1].copy()
+
+
+@compiled_bare
+def _visit_all(
+    start: np.ndarray,
+    keys: np.ndarray,
+    degree: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
+    out: tuple[np.ndarray, ...],
+) -> int:
+    """Returns the number of components."""
+    (met, ahead), (node, bfs_id, bounds) = scratch, out
     found = head = tail = 0
-    for root in range(num_nodes):
+    for root in range(len(degree)):
         if met[root]:
             continue
         met[root], node[tail] = 1, root
@@ -291,14 +315,14 @@ def _breadth_first_order(
             head += count
         found += 1
         bounds[found] = tail
-    return node[:num_nodes], bfs_id, bounds[: found + 1].copy()
+    return found
 
 
-@compiled
+@compiled_bare
 def _renumber(
     start: np.ndarray, keys: np.ndarray, bfs_id: np.ndarray, out: CSR, low: int, high: int
 ) -> None:
-    ptr, neighbor, bits = out.ptr, out.neighbor, out.length.view(np.int32)
+    ptr, neighbor, bits = out
     for u in range(low, high):
         first = ptr[bfs_id[u]]
         for j in range(ptr[bfs_id[u] + 1] - first):

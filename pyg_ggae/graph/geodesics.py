@@ -23,6 +23,7 @@ from pyg_ggae.graph.read import (
     EdgeType,
     choose_types,
     gpu_of,
+    graph_labels,
     node_stores,
     read_edges,
     remembered,
@@ -35,7 +36,8 @@ from pyg_ggae.graph.team import ALONE, Ranks, Team
 from pyg_ggae.typing import GraphLike
 
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
-_ON_HOST = ("edge_filter", "node_mask")  # tensors that may be missing, and never move
+_ON_HOST = ("edge_filter", "node_mask")  # tensors that never move
+_OPTIONAL = (*_ON_HOST, "batch")
 _SETTINGS = ("k", "radius", "node_type", "edge_types", "fingerprint")
 _ADDED_SETTINGS = ("type_counts", "names", "length_source", "foreign_ids")  # in format version 2
 
@@ -47,7 +49,7 @@ class Geodesics:
     zero lengths are edges and infinite ones are not. Ties for the last column are broken
     reproducibly, and differently for each node. The table takes 8 bytes a pair. A node's search
     reads at most about k² edges, whatever the graph's size and degrees. The searches run on
-    ``torch.get_num_threads()`` threads, or on the GPU if the graph's edges are there.
+    ``torch.get_num_threads()`` threads, and the table goes to the GPU if the edges are there.
 
     Args:
         data: A ``Data``, a ``HeteroData``, a networkx graph, a DataFrame of edges, a matrix of
@@ -85,6 +87,7 @@ class Geodesics:
             automatic bandwidth.
         component: int32 ``[N]``, the number of each node's connected component.
         component_size: int64 ``[C]``, the number of nodes in each.
+        batch: ``[N]``, PyG's vector that gives each node its graph, or ``None`` for one graph.
         node_mask: The one that it was built with, or ``None``.
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
     """
@@ -126,7 +129,7 @@ class Geodesics:
         if k == "degree":
             self.k = k_by_degree(graph, int(max_pairs))
         gpu = None if distributed else gpu_of(data)
-        index, distance = nearest(graph, self.k, self.radius, int(max_pairs), team, gpu)
+        index, distance = nearest(graph, self.k, self.radius, int(max_pairs), team)
         self.index, self.distance = index.to(gpu), distance.to(gpu)
         self.spacing = torch.from_numpy(spacing(distance.numpy(force=True), graph.length)).to(gpu)
         self.fingerprint = graph.fingerprint
@@ -136,6 +139,8 @@ class Geodesics:
         component = graph.component[graph.bfs_id[: graph.num_rows]]
         self.component = torch.from_numpy(component).to(gpu)
         self.component_size = torch.from_numpy(np.bincount(component)).to(gpu)
+        labels = graph_labels(data, node_type)
+        self.batch = None if labels is None else torch.tensor(labels).to(gpu)
         self._coordinates: Tensor | None = None
         # The target on the host, or until then its graph. Copies of the table share the list.
         self._target: list[Graph | Tensor] = [self._refined(graph, team) if distributed else graph]
@@ -251,7 +256,7 @@ class Geodesics:
     def save(self, path: _archive.PathLike) -> None:
         """Writes the table and its landmark coordinates, atomically and without pickle."""
         header = {name: getattr(self, name) for name in (*_SETTINGS, *_ADDED_SETTINGS)}
-        tensors = {name: getattr(self, name) for name in (*_TENSORS, "coordinates", *_ON_HOST)}
+        tensors = {name: getattr(self, name) for name in (*_TENSORS, "coordinates", *_OPTIONAL)}
         _archive.write(path, "geodesics", header, tensors)
 
     @classmethod
@@ -275,7 +280,7 @@ class Geodesics:
         self.edge_types = _archive.as_names(header["edge_types"])
         self.fingerprint = Fingerprint(*header["fingerprint"])
         self._coordinates, self._target = None, [tensors["coordinates"]]
-        self.edge_filter, self.node_mask = (tensors.get(name) for name in _ON_HOST)
+        self.edge_filter, self.node_mask, self.batch = (tensors.get(name) for name in _OPTIONAL)
         for name in _TENSORS:
             setattr(self, name, tensors[name])
         one_type = {self.node_type: self.num_nodes} if self.node_type else {}
@@ -289,7 +294,8 @@ class Geodesics:
             graph = clean(edges, node_mask, edge_mask)
             same = graph.fingerprint.lengths == self.fingerprint.lengths
             self._require(graph.num_rows, same, "edges, lengths or masks differ")
-            self._graph = graph
+            self._graph, labels = graph, graph_labels(as_data(data), self.node_type)
+            self.batch = self.batch if labels is None else torch.tensor(labels)
         return self
 
     def _require(self, num_nodes: int, same: bool = True, what: str = "") -> None:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from pyg_ggae._jit import compiled_bare
-from pyg_ggae._operators import operator
+from pyg_ggae._operators import with_cpu_form
 
 
 def induced_rows(index: Tensor, n_id: Tensor) -> tuple[Tensor, Tensor]:
@@ -22,7 +22,7 @@ def induced_rows(index: Tensor, n_id: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(present, first, own)[:, 1:].int(), first[:, 0] == own[:, 0]
 
 
-def _hashed(index: Tensor, n_id: Tensor) -> tuple[Tensor, Tensor]:
+def _induced_by_hashing(index: Tensor, n_id: Tensor) -> tuple[Tensor, Tensor]:
     """The same, several times faster on the CPU."""
     ids = n_id.contiguous().numpy()
     rows, is_first = index.numpy().take(ids, 0), np.empty(len(ids), np.bool_)
@@ -61,7 +61,7 @@ def _shapes(index: Tensor, n_id: Tensor) -> tuple[Tensor, Tensor]:
     return index.new_empty(size, index.size(1)), index.new_empty(size, dtype=torch.bool)
 
 
-induce = operator(induced_rows, _shapes, _hashed)
+induce = with_cpu_form(induced_rows, _induced_by_hashing, _shapes)
 
 
 def is_pair(index: Tensor) -> Tensor:

@@ -13,16 +13,18 @@ _BLOCK = 2**22  # numbers held at a time in float64
 class Landmarks:
     """The distances from a few nodes of each component to all of it.
 
-    A component has ``count`` landmarks (by default 256, falling to 64 on large graphs), drawn
-    reproducibly, or all its nodes if it has no more.
+    A component has 64 to 1,024 landmarks: as many as some seconds of searching, or a small graph's
+    eigenvectors, allow. A caller that needs more asks for the ``least``. They are drawn
+    reproducibly, and a component that has no more nodes than that uses all.
 
     Attributes:
         chosen: The landmarks' BFS ids, component by component; ``ptr`` bounds each component's.
         distance: float32 ``[landmarks, N]``. Row r is from the r-th landmark of each component.
     """
 
-    def __init__(self, graph: Graph, team: Team = ALONE, count: int | None = None) -> None:
-        count = count or int(np.clip(2**23 // max(graph.num_nodes, 1), 64, 256))
+    def __init__(self, graph: Graph, team: Team = ALONE, least: int = 0) -> None:
+        joined = max(graph.num_joined, 1)  # so that held-out nodes do not change it
+        count = max(least, 64, min(2**24 // joined, max(256, joined // 4), 1024))
         self._node, self._team, bounds, sizes = graph.node, team, graph.bounds, graph.sizes
         counts = np.minimum(sizes, count) * (sizes > 1)
         self.ptr = np.concatenate([[0], counts.cumsum()])

@@ -9,7 +9,6 @@ from torch import Tensor
 from pyg_ggae._jit import in_threads
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.paths import distances
-from pyg_ggae.graph.relaxation import relax
 from pyg_ggae.graph.search import Table, search, search_through
 from pyg_ggae.graph.spacing import spacing
 from pyg_ggae.graph.stress import Near
@@ -18,7 +17,6 @@ from pyg_ggae.graph.team import ALONE, Team
 DEFAULT_K = 32  # on a surface, the kernel has fallen to 0.003 at so many neighbours
 _MOST_BY_DEGREE = 512  # a search takes up to k² time
 MAX_PAIRS = 400_000_000  # 3.2 GB
-_WIDEST_RELAXED = 128  # relaxation takes k³ time
 _PROBES = 16  # nodes whose rows are counted first, so that a table far too large is refused at once
 
 
@@ -28,12 +26,10 @@ def nearest(
     radius: float | None,
     max_pairs: int = MAX_PAIRS,
     team: Team = ALONE,
-    device: torch.device | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Returns ``[N, width]`` ids and distances by the user's ids, each row sorted by distance.
 
-    The width is that of the longest row. Shorter rows end in the owner's id and infinity. Given a
-    ``device``, narrow tables are searched there.
+    The width is that of the longest row. Shorter rows end in the owner's id and infinity.
     """
     # The slack keeps a distance that equals the radius but for the rounding of its lengths.
     limit = np.inf if radius is None else float(np.nextafter(radius * (1 + 2.0**-23), np.inf))
@@ -52,8 +48,6 @@ def nearest(
             f"the limit of {max_pairs:,}. Cap the rows with a smaller k, such as "
             f"k={max(1, min(32, allowed))}, lower the radius or bandwidth, or raise max_pairs."
         )
-    if device is not None and 0 < width <= _WIDEST_RELAXED and size == graph.num_nodes:
-        return relax(graph, width, limit, device)
     table = [team.zeros((size, width), dtype) for dtype in (np.int32, np.float32)]
     if width:
         _search_from(

@@ -9,7 +9,6 @@ from torch import Tensor
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.read import Edges
-from pyg_ggae.graph.target import landmark_count
 
 _LANDMARKS_AN_AXIS = 4  # with fewer, the last axes magnify the landmarks' errors
 _APART = 2.0  # from the largest component's centre to the others', in its radii
@@ -82,7 +81,7 @@ def _positions(
 
 def _landmarks(graph: Graph, width: int) -> Landmarks:
     """The target's, if they are enough. On a small world, others would span other axes than its."""
-    return Landmarks(graph, count=max(landmark_count(graph), _LANDMARKS_AN_AXIS * width))
+    return Landmarks(graph, least=_LANDMARKS_AN_AXIS * width)
 
 
 def _reach(

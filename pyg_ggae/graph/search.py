@@ -1,11 +1,11 @@
-"""The bounded search from one node, compiled for the CPU."""
+"""The bounded search from one node, compiled."""
 
 import heapq
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from pyg_ggae._jit import compiled, inline, scramble
+from pyg_ggae._jit import compiled, compiled_bare, inline, scramble
 from pyg_ggae.graph.clean import CSR
 
 
@@ -18,18 +18,13 @@ class Table(NamedTuple):
     distance: np.ndarray  # float32 [rows, k]
 
 
-def tie_offset(source: Any, node: Any, size: Any) -> Any:
-    """Where the search from ``source`` enters a run of ``size`` equally long edges of ``node``.
-
-    It takes integers or int64 tensors, so that every device breaks ties alike.
-    """
+@compiled_bare
+def _tie_offset(source: int, node: int, size: int) -> int:
+    """Where the search from ``source`` enters a run of ``size`` equally long edges of ``node``."""
     mixed = (source * 0x2545F491 + node * 0x1B873593) & 0x7FFFFFFF
     mixed = ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0x7FFFFFFF
     mixed = ((mixed ^ (mixed >> 13)) * 0x297A2D39) & 0x7FFFFFFF
     return (mixed * size) >> 31
-
-
-_tie_offset = inline(tie_offset)
 
 
 @compiled
@@ -101,7 +96,7 @@ def search(
     return longest
 
 
-@inline
+@compiled_bare
 def _end_of_run(length: np.ndarray, start: np.uint64, last: np.uint64) -> np.uint64:
     low, high = np.int64(start), np.int64(last) - 1
     if length[high] == length[start]:

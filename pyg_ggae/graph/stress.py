@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pyg_ggae._jit import compiled, compiled_simd, in_threads, inline, unrolled
+from pyg_ggae._jit import compiled_bare, in_threads, inline, unrolled
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.landmarks import Landmarks
 
 _MOMENTUM = 0.8  # a move lasts about five steps, which carries a correction along a long graph
 _DAMPING = 0.6  # all nodes move at once, so whole moves would overshoot
-_DRAWN = 64  # landmarks a step
+DRAWN = 64  # landmarks a step
 _NEAR_SHARE = 0.1, 0.35  # of a move, at the start and once the map has settled
 _HOLDING_SHARE = 0.5  # and afterwards, when the far pairs have little left to do
 _PEAK_WIDTH = 0.6  # standard deviations from the mean distance, at which a pair's weight is halved
@@ -68,11 +68,25 @@ class SmallWorld(NamedTuple):
 class _Settings(NamedTuple):
     """Those of one step."""
 
-    drawn: np.ndarray  # [_DRAWN] uniform numbers, which choose the landmarks
+    drawn: np.ndarray  # [DRAWN] uniform numbers, which choose the landmarks
     profile: np.ndarray  # [C, 3], from ``_fit_profile``
     rate: float  # the part of the wanted move that is made
     near_share: float
     small_spacing: float  # ``SmallWorld.spacing``
+
+
+class _Scratch(NamedTuple):
+    pull: np.ndarray  # [n]
+    tile: np.ndarray  # [n, _TILE]
+    far_pull: np.ndarray  # [n, _TILE]
+    total: np.ndarray  # [_TILE], as are the others
+    work: np.ndarray
+    wanted: np.ndarray
+
+    @classmethod
+    def of_width(cls, n: int) -> Self:
+        shapes = n, (n, _TILE), (n, _TILE), _TILE, _TILE, _TILE
+        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 class SparseStress:
@@ -138,16 +152,21 @@ class SparseStress:
         if momentum:
             self.z[rows] += self.velocity
         moves = np.empty_like(self.velocity)
-        drawn = np.random.default_rng([self._seed, step]).random(_DRAWN)
+        drawn = np.random.default_rng([self._seed, step]).random(DRAWN)
         shares = float(rate), float(near_share), float(self._small_world.spacing)
         task = self.z, unrolled(self.z), self.moving, _Settings(drawn, self._profile, *shares)
-        in_threads(lambda a, b: _find_moves(*task, far.span(a, b), moves), len(moves), 64 * _TILE)
+
+        def work(start: int, stop: int) -> None:
+            _find_moves(*task, far.span(start, stop), _Scratch.of_width(self.z.shape[1]), moves)
+
+        in_threads(work, len(moves), 64 * _TILE)
         self.z[rows] += moves
         self.velocity += moves
 
     def _fit_profile(self) -> np.ndarray:
         """By component: δ's mean, the width of its peak, and the best guess of δ from d = 0."""
-        sums = _moments(self.z, self.moving.nodes, self.moving.far).T
+        sums = np.zeros((6, len(self.moving.far.ptr) - 1))
+        _add_moments(self.z, self.moving.nodes, self.moving.far, sums)
         with np.errstate(all="ignore"):
             x, y, xx, xy, yy = sums[1:] / sums[0]
             xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
@@ -176,11 +195,10 @@ def nudge(width: np.ndarray, dim: int, seed: int) -> np.ndarray:
     return 0.01 * (2 / dim) ** 0.5 * width[:, None] * noise
 
 
-@compiled
-def _moments(z: np.ndarray, nodes: np.ndarray, far: Far) -> np.ndarray:
+@compiled_bare
+def _add_moments(z: np.ndarray, nodes: np.ndarray, far: Far, sums: np.ndarray) -> None:
     """Each component's sums of 1, δ, d, δ², δ·d and d², over a sample of its pairs."""
-    sums = np.zeros((len(far.ptr) - 1, 6))
-    for part in range(len(sums)):
+    for part in range(sums.shape[1]):
         first, count = far.ptr[part], far.ptr[part + 1] - far.ptr[part]
         start, stop = far.bounds[part], far.bounds[part + 1]
         for turn, row in enumerate(range(start, stop, 1 + ((stop - start) >> 14))):
@@ -191,17 +209,17 @@ def _moments(z: np.ndarray, nodes: np.ndarray, far: Far) -> np.ndarray:
                 y = np.float64(y)
                 if x > 0:
                     for column, value in enumerate((1.0, x, y, x * x, x * y, y * y)):
-                        sums[part, column] += value
-    return sums
+                        sums[column, part] += value
 
 
-@compiled_simd
+@compiled_bare
 def _find_moves(
     z: np.ndarray,
     axes: tuple[int, ...],
     moving: Moving,
     settings: _Settings,
     rows: Span,
+    scratch: _Scratch,
     out: np.ndarray,
 ) -> None:
     """Writes the moves of the ``rows``."""
@@ -209,9 +227,7 @@ def _find_moves(
     drawn, profile, rate, near_share, small_spacing = settings
     start, stop, part = rows
     dim, one = (len(axes) - 1) or z.shape[1], np.float32(1)
-    pull, tile = np.empty(dim, np.float32), np.zeros((dim, _TILE), np.float32)
-    far_pull, total = np.empty((dim, _TILE), np.float32), np.empty(_TILE, np.float32)
-    work, wanted = np.empty(_TILE, np.float32), np.zeros(_TILE, np.float32)
+    pull, tile, far_pull, total, work, wanted = scratch
     while start < stop:
         while start == far.bounds[part + 1]:
             part += 1
@@ -228,9 +244,9 @@ def _find_moves(
         for a in range(some):  # one from each run of the landmarks
             low, high = a * count // some, (a + 1) * count // some
             r = low + int(drawn[a] * (high - low))
-            landmark, true = far.landmark[first + r], far.distance[r, start : start + size]
+            landmark, true = far.landmark[first + r], far.distance[r]
             for t in range(size):
-                work[t], wanted[t] = 0, true[t] * scale
+                work[t], wanted[t] = 0, true[np.uint64(start + t)] * scale
             for c in range(dim):
                 at = z[landmark, c]
                 for t in range(size):

@@ -13,22 +13,13 @@ _FEWEST_STEPS = 8  # fewer cost more to set up than they gain
 _SMALL_WORLD = SmallWorld(0.2)  # less would order far pairs better and near ones worse
 
 
-def landmark_count(graph: Graph) -> int:
-    """64 to 1,024: as many as some seconds of searching, or a small graph's eigenvectors, allow.
-
-    Held-out nodes do not change it.
-    """
-    size = max(graph.num_joined, 1)
-    return int(np.clip(min(2**24 // size, max(256, size // 4)), 64, 1024))
-
-
 def refined_coordinates(graph: Graph, table: Near, team: Team = ALONE) -> np.ndarray:
     """Float32 ``[N, 32]`` coordinates by node, widest axes first, in a frame per component.
 
     ``table`` is by the user's ids. A component that is too small to fill all the axes keeps
     its classical scaling.
     """
-    landmarks = Landmarks(graph, team, landmark_count(graph))
+    landmarks = Landmarks(graph, team)
     steps = min(_STEPS, _MOST_MOVES // max(graph.num_joined, 1))
     isomap, is_large = landmarks.coordinates(), graph.sizes > WIDTH + 1
     if steps < _FEWEST_STEPS or not is_large.any():

@@ -11,7 +11,7 @@ from pyg_ggae._checks import NORMS
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.nearest import nearest_arrays, nearest_of
 from pyg_ggae.graph.read import Edges
-from pyg_ggae.graph.stress import Far, Moving, Near, SparseStress, nudge
+from pyg_ggae.graph.stress import DRAWN, Far, Moving, Near, SparseStress, nudge
 from pyg_ggae.layout.free import default_steps, lay_out
 from pyg_ggae.layout.max_norm import MaxNormSteps
 from pyg_ggae.layout.nearest import WATCHED, updated
@@ -21,7 +21,6 @@ from pyg_ggae.layout.rank import RankSteps
 
 # A new node starts beside its nearest old ones, so it needs far fewer steps than a whole layout.
 _SETTLING, _LATER, _MAX_NORM_STEPS = 20, range(20, 40), 100
-_LANDMARKS = 64  # as many as a step of stress draws
 _CLEARANCE = 10  # spacings between the map and new components
 _MOST_COMPARED = 512  # new nodes that meet all others; for more, the approximate search is faster
 
@@ -116,9 +115,9 @@ def _landmarks(
     parts, first, part = np.unique(graph.component[new], return_index=True, return_inverse=True)
     candidates = np.flatnonzero(old)
     low, high = (np.searchsorted(candidates, graph.bounds[parts + end]) for end in (0, 1))
-    spread = (np.arange(_LANDMARKS) + 0.5) / _LANDMARKS
+    spread = (np.arange(DRAWN) + 0.5) / DRAWN
     chosen = candidates[(low[:, None] + spread * (high - low)[:, None]).astype(np.int64)]
-    distance = np.empty((_LANDMARKS, len(new)), np.float32)
+    distance = np.empty((DRAWN, len(new)), np.float32)
     for rows in np.array_split(np.arange(len(new)), 1 + len(new) // 1024):
         near, far = (
             torch.from_numpy(z[ids] - z[new[rows], None])
@@ -127,7 +126,7 @@ def _landmarks(
         distance[:, rows] = (
             (to_old[rows, :, None] + torch.cdist(near, far, NORMS[metric]).numpy()).min(1).T
         )
-    ptr = _LANDMARKS * np.arange(len(parts) + 1)
+    ptr = DRAWN * np.arange(len(parts) + 1)
     return Far(np.append(first, len(new)), ptr, chosen.ravel(), distance, 1.0)
 
 

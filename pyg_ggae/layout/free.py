@@ -18,7 +18,6 @@ from pyg_ggae.graph.landmarks import Landmarks
 from pyg_ggae.graph.nearest import DEFAULT_K, nearest_arrays
 from pyg_ggae.graph.read import Edges
 from pyg_ggae.graph.stress import Near, SparseStress, all_nodes, nudge
-from pyg_ggae.graph.target import landmark_count
 from pyg_ggae.layout import max_norm
 from pyg_ggae.layout.nearest import WATCHED, updated
 from pyg_ggae.layout.packing import GAP, apart, side_by_side
@@ -145,7 +144,7 @@ class _EuclideanLayout:
 
     def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
         dim, plan = goal.dim, PLANS[goal.preserve]._replace(steps=steps)
-        landmarks = Landmarks(graph, count=landmark_count(graph))
+        landmarks = Landmarks(graph)
         start = (
             landmarks.coordinates(dim) + nudge(table.spacing[graph.node], dim, seed)[graph.bfs_id]
         )
@@ -178,7 +177,7 @@ class _MaxNormLayout:
 
     def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
         dim = goal.dim
-        moving = all_nodes(graph, table, Landmarks(graph, count=max_norm.landmark_count(graph)))
+        moving = all_nodes(graph, table, Landmarks(graph, least=max_norm.landmark_count(graph)))
         _, near, far = moving
         self.z, self.unit, self._total = max_norm.landmark_distances(far, dim), far.unit, steps
         self._rate = max_norm.first_rate(self.z, far, steps)

@@ -1,6 +1,7 @@
 """The block of the geodesic table that one step works on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,10 +17,13 @@ class Block:
     index: Tensor  # [b, k] positions in the batch; the row's own where the neighbour is absent
     distance: Tensor  # [b, k] to every stored neighbour, present or not; padding is infinite
     spacing: Tensor  # [b]
-    component: Tensor | None  # [b] labels, or None if the graph is connected
+    graph: Tensor | None  # [b] labels of separate graphs, which may overlap in z; None if one
     n_id: Tensor | None = None  # None if the block holds whole graphs
     sampled: bool = False  # whether a loader gathered the nodes around input nodes
     is_first: Tensor | None = None  # [b] False for the repeats of a node; None if there are none
+
+    def __post_init__(self) -> None:
+        self.constants: dict[str, Any] = {}  # see Step.constant
 
     @property
     def present(self) -> Tensor:
@@ -47,5 +51,5 @@ def table_block(
     index, is_first = (table.index, None) if n_id is None else induce(table.index, n_id)
     index, is_first = send(index, device), None if is_first is None else send(is_first, device)
     distance, spacing = pick(table.distance, n_id, device), pick(table.spacing, n_id, device)
-    component = pick(table.component, n_id, device) if table.component_size.size(0) > 1 else None
-    return Block(index, distance, spacing, component, n_id, sampled, is_first)
+    graph = None if table.batch is None else pick(table.batch, n_id, device)
+    return Block(index, distance, spacing, graph, n_id, sampled, is_first)

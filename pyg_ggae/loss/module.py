@@ -1,8 +1,7 @@
 """``GeometryPreservingLoss``: reads a step's rows, and adds up the terms."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -15,17 +14,17 @@ from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.read import EdgeType, walks_for_hops
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.kernel import REACH
-from pyg_ggae.loss.numerics import full_precision
-from pyg_ggae.loss.objective import TERMS, Objective
+from pyg_ggae.loss.numerics import FirstOrder, full_precision
+from pyg_ggae.loss.objective import Objective
 from pyg_ggae.loss.rows import Selection
-from pyg_ggae.loss.setup import build_table, checked_target, length_unit
+from pyg_ggae.loss.setup import build_table, checked_target, has_edges
 from pyg_ggae.loss.sources import AttachedSource, Source, TableSource
 from pyg_ggae.loss.step import Step
-from pyg_ggae.loss.terms.alignment import compiled_alignment
+from pyg_ggae.loss.terms.alignment import misalignment
 from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE, TEMPERATURE
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.loss.terms.stress import stress
-from pyg_ggae.loss.weights import default_weights
+from pyg_ggae.loss.weights import default_weights, rank_share
 from pyg_ggae.typing import ArrayLike, BatchLike, Codes, GraphLike, Kind
 
 _PAPERS = ("batch_kernel", "laplacian_slicing")
@@ -36,10 +35,10 @@ class GeometryPreservingLoss(Objective):
     """Measures how much an embedding distorts a graph's shortest-path geometry.
 
     After Lim et al., "Graph Geometry-Preserving Autoencoders" (ICML 2024). The value is
-    ``(local + r * rank + w * global) / (1 + w)``. The local term looks after near distances, the
-    rank term after who is near, and the global term after the shape at large. By default r and w
-    balance themselves, and vanish where ``z`` fits the graph exactly. With ``metric="cosine"`` the
-    value is a rank term alone. That is the form to take for accuracy, clusters and links.
+    ``(local + e * edge + r * rank + w * global) / (1 + w)``. The local term looks after near
+    distances, the edge term after exact edge lengths, the rank term after who is near, and the
+    global term after the shape at large. With ``metric="cosine"`` the value is a rank term alone.
+    That is the form to take for accuracy, clusters and links.
 
     All searching happens on construction. A step on b nodes runs on the device of ``z``, in time
     and memory linear in b. The table follows ``z`` there on first use, and is no part of the
@@ -67,9 +66,13 @@ class GeometryPreservingLoss(Objective):
         bandwidth: The kernel's h, a squared length; raising it lets farther pairs count. By default
             each node's own mean δ² to its ten nearest, or for the paper's estimators the median of
             those.
-        rank_weight: r. A number is held. ``None`` balances itself with ``"stress"``, and is 0 with
-            the other estimators. It stays a plain attribute, which a loop may change.
-        global_weight: w, likewise. ``None`` is 4 with ``"normalized"``, and 0 with the paper's.
+        rank_weight: r. With ``"stress"`` it is by default 0.7 on a small world, and less on a graph
+            that is many neighbourhoods wide; with the other estimators 0. It stays a plain
+            attribute, which a loop may change.
+        global_weight: w, likewise. By default 10, but 4 with ``"normalized"``, and 0 with the
+            paper's estimators.
+        edge_term_weight: e, likewise. By default 1 beside ``"stress"``, but 0 if you set both
+            other weights.
         target: ``[N, m]`` coordinates for the global term, in any unit, such as known positions.
             They place the components relative to each other too. By default
             ``Geodesics.coordinates``, which leaves each component free to move.
@@ -102,6 +105,7 @@ class GeometryPreservingLoss(Objective):
         bandwidth: float | None = None,
         rank_weight: float | None = None,
         global_weight: float | None = None,
+        edge_term_weight: float | None = None,
         target: ArrayLike | None = None,
         centered: bool = True,
         table_on_host: bool | None = None,
@@ -140,12 +144,17 @@ class GeometryPreservingLoss(Objective):
         if not centered and estimator != "laplacian_slicing":
             raise ValueError("centered=False applies to estimator='laplacian_slicing' only.")
         self.estimator, self.centered = estimator, centered
-        self.check_graph, self._is_scoring = check_graph, False
-        defaults = default_weights(estimator, preserve, metric)
-        self.rank_weight = defaults[0] if rank_weight is None else rank_weight
-        self.global_weight = defaults[1] if global_weight is None else global_weight
+        self.check_graph = check_graph
+        self._defaults = default_weights(estimator, preserve, metric)
+        is_default_form = (estimator, preserve, metric) == ("stress", "distances", "l2")
+        if not is_default_form:
+            rank_weight = self._defaults.rank if rank_weight is None else rank_weight
+        has_own_weight, self.edge_term_weight = global_weight is not None, edge_term_weight
+        if not is_default_form and not has_own_weight:
+            global_weight = self._defaults.far
+        self.rank_weight, self.global_weight = rank_weight, global_weight
         self._check_settings()
-        if target is not None and global_weight is None and self.global_weight == 0:
+        if target is not None and not has_own_weight and global_weight == 0:
             raise ValueError(
                 f"estimator={estimator!r} has no global term by default, so target= would do "
                 "nothing. Give a global_weight too."
@@ -187,17 +196,16 @@ class GeometryPreservingLoss(Objective):
                 )
             self._source = AttachedSource(self.bandwidth if exact else None)
             return
-        coordinates = given
-        if given is None and self.global_weight != 0 and metric == "l2":
-            coordinates = table.coordinates  # their searches run now, and not in the first step
-        unit = length_unit(table, coordinates)
+        if pulls_globally and metric == "l2":
+            shape = table.coordinates if given is None else given  # searches now, not in a step
+            joined = has_edges(table)
+            share = rank_share(shape[joined.to(shape.device)], table.spacing[joined])
+            self._defaults = self._defaults._replace(rank=share * self._defaults.rank)
         if estimator == "laplacian_slicing" and self.bandwidth:
             self._slicing = LaplacianSlicing(table, self.bandwidth, centered)
         self._source = TableSource(
-            graph,
             table,
             given_target=given,
-            unit=unit,
             metric=metric,
             on_host=table_on_host,
             check_graph=check_graph,
@@ -233,22 +241,15 @@ class GeometryPreservingLoss(Objective):
         return self._total(step, batch)
 
     def terms(self, z: Codes, batch: BatchLike | None = None) -> dict[str, Tensor]:
-        """The ``"local"``, ``"rank"`` and ``"global"`` terms: unweighted, differentiable scalars.
+        """The ``"local"``, ``"edge"``, ``"rank"`` and ``"global"`` terms, as unweighted scalars.
 
-        All three are computed, whatever their weights, but the cosine form has only ``"rank"``.
-        The arguments are those of ``forward``.
+        All are computed, whatever their weights, but the cosine form has only ``"rank"``. The
+        arguments are those of ``forward``.
         """
         step = self._read(z, batch)
-        if self.metric == "cosine":
-            return {"rank": self._cosine(step)[1] if step.z.size(0) else step.z.sum()}
         if step.z.size(0) == 0:
-            return {name: step.z.sum() for name in TERMS}
-        with full_precision(step.z):
-            local, rank, _ = self._near(step, needs_rank=True, needs_local=True)
-            assert local is not None
-            assert rank is not None
-            target = self._source.target(step.z, step.block, batch)
-            return {"local": local, "rank": rank, "global": self._global(step, target)}
+            return {name: step.z.sum() for name in self.weights}
+        return {name: self._term(name, step, batch) for name in self.weights}
 
     def per_node(self, z: Codes, batch: BatchLike | None = None) -> Tensor:
         """The local term of each row that the loss reads. Their mean is the local term.
@@ -261,7 +262,7 @@ class GeometryPreservingLoss(Objective):
         if self.metric == "cosine":
             return self._cosine(step)[0]
         with full_precision(step.z):
-            return self._local(step, None, by_node=True)[0]
+            return self._local(step)
 
     def scale(self, z: Codes, batch: BatchLike | None = None) -> float:
         """The s for which s·‖z_i − z_j‖ best matches the distances of near pairs.
@@ -274,10 +275,10 @@ class GeometryPreservingLoss(Objective):
         with full_precision(step.z), torch.no_grad():
             if self._source.has_true_target and self.global_weight != 0:
                 target = self._source.target(step.z, step.block, batch)
-                scale = abs(compiled_alignment(step, target).scale)
+                scale = abs(float(misalignment(step, target)[1]))
             else:
                 step = Step(step.z, step.block, bandwidth=None, metric=self.metric, training=False)
-                scale = float(stress(step, near=None)[1])
+                scale = float(stress(step)[1])
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
@@ -290,27 +291,19 @@ class GeometryPreservingLoss(Objective):
         """
         return self._source.rows(z, batch)
 
-    @contextmanager
-    def _scoring(self) -> Iterator[None]:
-        """Leaves out the division by a balanced 1 + w, so that a better map has a lower value."""
-        self._is_scoring = True
-        try:
-            yield
-        finally:
-            self._is_scoring = False
-
     def extra_repr(self) -> str:
-        names = ("preserve", "metric", "estimator", "rank_weight", "global_weight")
+        names = ("preserve", "metric", "estimator", "weights")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
     def _check_settings(self) -> None:
-        for name in ("rank_weight", "global_weight"):
+        for name in ("rank_weight", "global_weight", "edge_term_weight"):
             if getattr(self, name) is not None:
                 _checks.positive(name, getattr(self, name), or_zero=True)
-        if self.metric == "cosine" and (self.rank_weight, self.global_weight) != (1, 0):
+        weights = self.rank_weight, self.global_weight, self.edge_term_weight or 0
+        if self.metric == "cosine" and weights != (1, 0, 0):
             raise ValueError(
-                "metric='cosine' has one term, and so no weights. Leave rank_weight= and "
-                "global_weight= out, and multiply the loss instead."
+                "metric='cosine' has one term, and so no weights. Leave them out, and multiply "
+                "the loss instead."
             )
         if self.temperature is not None and not LEAST_TEMPERATURE <= self.temperature < math.inf:
             raise ValueError(
@@ -334,4 +327,5 @@ class GeometryPreservingLoss(Objective):
                 )
         rows, block = self._source.read(z, batch, self._tally, may_draw)
         rows = rows.float() if rows.dtype.itemsize < 4 else rows
+        rows = rows if self.metric == "cosine" else FirstOrder.apply(rows)
         return Step(rows, block, self.bandwidth, self.metric, self.training)

@@ -1,15 +1,13 @@
 """Keeps the loss's arithmetic inside the precision and the range of float32."""
 
-import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 NEGLIGIBLE = 1e-30  # what is safe to divide by in float32, with room for the quotient to grow
-WITHOUT_FLOAT64 = ("mps",)
+WITHOUT_TF32 = ("cpu", "mps")
 
 
 def full_precision(z: Tensor) -> AbstractContextManager[Any]:
@@ -19,9 +17,9 @@ def full_precision(z: Tensor) -> AbstractContextManager[Any]:
     return torch.autocast(z.device.type, enabled=False)
 
 
-def widened(values: Tensor) -> Tensor:
-    """``values`` in a type whose matrix products TF32 does not round to three digits."""
-    return values if values.device.type in WITHOUT_FLOAT64 else values.double()
+def safe_from_tf32(values: Tensor) -> Tensor:
+    """``values`` in a type whose matrix products their device does not round to three digits."""
+    return values if values.device.type in WITHOUT_TF32 else values.double()
 
 
 def extent(values: Tensor) -> Tensor:
@@ -30,10 +28,21 @@ def extent(values: Tensor) -> Tensor:
     return torch.threshold(spread, NEGLIGIBLE, 1.0).log2().round().exp2()
 
 
-def array_extent(values: np.ndarray) -> float:
-    """A power of two near the largest of ``values``."""
-    largest = max(float(values.max()), -float(values.min()), NEGLIGIBLE)
-    return math.ldexp(0.5, math.frexp(largest)[1])
+class FirstOrder(torch.autograd.Function):
+    """Hands on its argument, and refuses to prepare a second derivative."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        return values.view_as(values)
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                "Only the cosine form of the loss has second derivatives. Take this gradient "
+                "without create_graph=True, or use metric='cosine'."
+            )
+        return outer
 
 
 def divide(top: Tensor | float, bottom: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the loss works out once: its table, its bandwidth, its target and its unit."""
+"""What the loss works out once: its table, its bandwidth and its target."""
 
 import math
 import warnings
@@ -11,13 +11,11 @@ from torch import Tensor
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.nearest import DEFAULT_K
 from pyg_ggae.graph.sampled import as_float64
-from pyg_ggae.graph.spacing import NEIGHBORS
 from pyg_ggae.graph.target import principal_axes
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.typing import ArrayLike, GraphLike
 
 _MOST_EXACT_PAIRS = 100_000_000  # a step on the full graph takes several times the table's memory
-_SAMPLED_ROWS = 1024  # from which the unit is measured, to a few percent
 
 
 def build_table(
@@ -61,7 +59,10 @@ def build_table(
 
 
 def checked_target(target: ArrayLike, table: Geodesics | None, turns: bool) -> Tensor:
-    """A user's target in float32, about its mean. If it ``turns``, the widest axes come first."""
+    """A user's target in float32, about its mean and in the graph's unit of length.
+
+    If it ``turns``, the widest axes come first.
+    """
     if table is None:
         raise ValueError(
             "target= needs the graph whose nodes its rows belong to. Build the loss as "
@@ -81,27 +82,14 @@ def checked_target(target: ArrayLike, table: Geodesics | None, turns: bool) -> T
         )
     if not np.ptp(values[joined], axis=0).any():
         raise ValueError("All rows of target are equal, so it has no shape. Leave target= out.")
-    turned = np.zeros(values.shape, np.float32)
+    turned = np.zeros(values.shape)
     turned[joined] = (
         principal_axes(values[joined]) if turns else values[joined] - values[joined].mean(0)
     )
-    return torch.from_numpy(turned)
-
-
-def length_unit(table: Geodesics, target: Tensor | None) -> float:
-    """The root mean square radius of ``target``, as a length. Without one, the median spacing."""
-    if target is not None:
-        rows = has_edges(table).nonzero().flatten()
-        rows = rows[:: -(-len(rows) // _SAMPLED_ROWS)]
-        index = table.index[rows, :NEIGHBORS].to(target.device)
-        distance = table.distance[rows, :NEIGHBORS]
-        own = target[rows.to(target.device)].cpu().double()
-        latent = (target[index].cpu().double() - own[:, None]).norm(dim=2).sum()
-        if latent > 0:  # the target may have a unit of its own, which its near pairs convert
-            radius = own.square().sum(1).mean().sqrt()
-            true = distance.cpu().double().nan_to_num(posinf=0).sum()
-            return float(radius * true / latent) or 1.0
-    return float(table.spacing.median())
+    nearest, length = (part[:, 0].numpy(force=True) for part in (table.index, table.distance))
+    true = length[np.isfinite(length)].sum(dtype=np.float64)
+    own = np.linalg.norm(turned[nearest] - turned, axis=1).sum()
+    return torch.from_numpy(turned * (true / own if true and own else 1)).float()
 
 
 def has_edges(table: Geodesics) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data import Data, HeteroData
 
 from pyg_ggae import layout
 from pyg_ggae.graph.attached import components, is_attached, is_displaced
@@ -21,7 +21,7 @@ from pyg_ggae.loss.rows import Rows, Selection, readable_rows, require_rows
 from pyg_ggae.loss.setup import has_edges, report_cutoff
 from pyg_ggae.loss.terms.alignment import Target
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
-from pyg_ggae.typing import BatchLike, Codes, GraphLike, Kind, PyGData
+from pyg_ggae.typing import BatchLike, Codes, Kind, PyGData
 
 MOST_READ = 2**19  # rows of a full graph in training; of a larger one, half as many are drawn
 
@@ -29,8 +29,6 @@ MOST_READ = 2**19  # rows of a full graph in training; of a larger one, half as 
 class Source(Protocol):
     """All that the terms need to know about a batch."""
 
-    unit: float  # the length that a distance of 1 in z should have, if batches cannot agree on one
-    is_collection: bool  # whether the components are separate graphs, which may overlap in z
     has_true_target: bool  # whether the target's distances are the paths, in the graph's unit
 
     def rows(self, z: Codes, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
@@ -44,23 +42,15 @@ class Source(Protocol):
     def target(self, z: Tensor, block: Block, batch: BatchLike | None) -> Target:
         """What the global term compares those rows with."""
 
-    def is_one_region(self, block: Block, batch: BatchLike | None) -> Tensor | bool:
-        """Whether the batch is a cluster or a single graph, with no other to compare scales to."""
-
 
 class TableSource:
-    """The table of one graph. It follows ``z`` to its device, unless it stays ``on_host``.
-
-    The graph is a collection if it is a ``Batch``, or if no component holds most of its nodes.
-    """
+    """The table of one graph. It follows ``z`` to its device, unless it stays ``on_host``."""
 
     def __init__(
         self,
-        graph: GraphLike | Geodesics,
         geodesics: Geodesics,
         *,
         given_target: Tensor | None,
-        unit: float,
         metric: str,
         on_host: bool | None,
         check_graph: bool,
@@ -69,12 +59,13 @@ class TableSource:
         self._slicing, self._metric = slicing, metric
         self.has_true_target = metric == "linf" and given_target is None
         self._layouts: dict[int, Tensor] = {}  # under the maximum norm, by width
-        self.unit, self._check_graph = unit, check_graph
+        self._check_graph = check_graph
         self._has_edges = has_edges(geodesics).cpu()
         counts = geodesics.type_counts
         self._first_id = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
         self._geodesics, self._table, self._given_target = geodesics, geodesics, given_target
         self._on_host = on_host
+        self._whole: tuple[object, Block] | None = None
         self._device: torch.device | None = None
         sizes = geodesics.component_size[geodesics.component_size > 1]
         self._frame, self._num_frames = None, 1 if given_target is not None else len(sizes)
@@ -82,7 +73,6 @@ class TableSource:
             frame = geodesics.component * (given_target is None)
             self._frame = torch.where(has_edges(geodesics), frame, -1)
         self._follow(geodesics.device)
-        self.is_collection = isinstance(graph, Batch) or bool(2 * sizes.max() <= sizes.sum())
 
     def rows(self, z: Codes, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
         if batch is None:
@@ -100,7 +90,7 @@ class TableSource:
             whole = stacked(z, self._table.type_counts)
             require_rows(whole.size(0), self._table.num_nodes, "the graph")
             if not may_draw or whole.size(0) <= MOST_READ:
-                return whole, table_block(self._table, whole.device)
+                return whole, self._whole_block(whole)
             n_id = _drawn_rows(self._table)
             drawn = whole.index_select(0, send(n_id, whole.device))
             return drawn, table_block(self._table, whole.device, n_id, sampled=True)
@@ -117,6 +107,15 @@ class TableSource:
             self._require_own_batch(batch, tally)
         read, n_id = (parts[0] if len(parts) == 1 else torch.cat(parts) for parts in (codes, ids))
         return read, table_block(self._table, read.device, n_id, sampled)
+
+    def _whole_block(self, z: Tensor) -> Block:
+        """Training on the full graph reuses one block, and so all that was worked out from it."""
+        if not (guard.has_values(z) and z.requires_grad and z.device == self._table.device):
+            return table_block(self._table, z.device)
+        kind = z.device, z.dtype, z.size(1)
+        if self._whole is None or self._whole[0] != kind:
+            self._whole = kind, table_block(self._table, z.device)
+        return self._whole[1]
 
     def _by_type(self, z: Codes, batch: BatchLike | None) -> list[tuple[Kind, Tensor, Rows]]:
         """Each node type with its part of ``z``, and the rows of that which count."""
@@ -185,17 +184,6 @@ class TableSource:
         frame = None if self._frame is None else pick(self._frame, block.n_id, z.device)
         return Target(pick(coordinates, block.n_id, z.device).to(z), frame, self._num_frames)
 
-    def is_one_region(self, block: Block, batch: BatchLike | None) -> Tensor | bool:
-        if block.n_id is None or block.sampled:
-            return False
-        # A uniform draw keeps the same share of its rows' pairs as of the graph's nodes.
-        share = block.n_id.size(0) / self._table.num_nodes
-        dense = block.present.sum() > (share + 0.1) * block.distance.isfinite().sum()
-        if block.component is None:
-            return dense
-        component = block.component.sort().values
-        return dense & (2 * (component == component[len(component) // 2]).sum() > len(component))
-
     @torch.compiler.assume_constant_result
     def _lay_out(self, width: int) -> None:
         if width not in self._layouts:
@@ -243,8 +231,7 @@ class AttachedSource:
     that the rows are long enough for that kernel.
     """
 
-    unit = 1.0  # the graphs share no length but that of their edges' unit
-    is_collection, has_true_target = True, False
+    has_true_target = False
 
     def __init__(self, exact_bandwidth: float | None) -> None:
         self._unchecked_bandwidth = exact_bandwidth
@@ -267,18 +254,15 @@ class AttachedSource:
             "batches of one large graph use GeometryPreservingLoss(data)."
         )
         offset = guard.refuse(batch.geodesic_offset, is_displaced(batch), tally, message)
-        component = components(batch)
         if self._unchecked_bandwidth and guard.has_values(offset):
             bandwidth, self._unchecked_bandwidth = self._unchecked_bandwidth, None
-            report_cutoff(batch.geodesic_distance, component, bandwidth)
-        parts = offset, batch.geodesic_distance, batch.geodesic_spacing, component
-        offset, distance, spacing, component = (part.to(z.device) for part in parts)
+            report_cutoff(batch.geodesic_distance, components(batch), bandwidth)
+        parts = offset, batch.geodesic_distance, batch.geodesic_spacing
+        offset, distance, spacing = (part.to(z.device) for part in parts)
+        graph = None if batch.batch is None else batch.batch.to(z.device)
         own = torch.arange(offset.size(0), dtype=offset.dtype, device=z.device)
-        return z, Block(offset + own[:, None], distance, spacing, component)
+        return z, Block(offset + own[:, None], distance, spacing, graph)
 
     def target(self, z: Tensor, block: Block, batch: Data) -> Target:
-        coordinates = batch.geodesic_coordinates.to(z)
-        return Target(coordinates, block.component, batch.geodesic_component_size.size(0))
-
-    def is_one_region(self, block: Block, batch: Data) -> bool:
-        return "ptr" not in batch or batch.ptr.size(0) == 2
+        coordinates, frame = batch.geodesic_coordinates.to(z), components(batch).to(z.device)
+        return Target(coordinates, frame, batch.geodesic_component_size.size(0))

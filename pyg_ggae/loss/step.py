@@ -1,5 +1,8 @@
 """What the terms of one call share."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 
@@ -7,6 +10,8 @@ from pyg_ggae.loss.block import Block, send
 from pyg_ggae.loss.kernel import LocalKernel, local_kernel
 from pyg_ggae.loss.numerics import extent
 from pyg_ggae.loss.ops.differences import pair_distances
+
+_T = TypeVar("_T")
 
 
 class Step:
@@ -20,15 +25,21 @@ class Step:
     ) -> None:
         self.z, self.block, self.bandwidth, self.metric = z, block, bandwidth, metric
         self._training = training
-        self._kernel: LocalKernel | None = None
         self._scaled: tuple[Tensor, Tensor] | None = None
+        self._near: tuple[Tensor, Tensor] | None = None
         self._draw: Tensor | None = None
+
+    def constant(self, name: str, compute: Callable[[], _T]) -> _T:
+        """A result that does not depend on the values of ``z``, and so is kept with the block."""
+        if name not in self.block.constants:
+            self.block.constants[name] = compute()
+        return self.block.constants[name]
 
     @property
     def kernel(self) -> LocalKernel:
-        if self._kernel is None:
-            self._kernel = local_kernel(self.block, self.bandwidth, self.z.dtype)
-        return self._kernel
+        return self.constant(
+            "kernel", lambda: local_kernel(self.block, self.bandwidth, self.z.dtype)
+        )
 
     @property
     def scaled(self) -> tuple[Tensor, Tensor]:
@@ -41,6 +52,14 @@ class Step:
     def distances(self, index: Tensor) -> Tensor:
         """The distances in the scaled z from each row to the rows in its row of ``index``."""
         return pair_distances(self.scaled[1], index, self.metric)
+
+    @property
+    def near(self) -> tuple[Tensor, Tensor]:
+        """The ``[b, k]`` ``distances`` of the stored pairs, and their squares."""
+        if self._near is None:
+            distance = self.distances(self.block.index)
+            self._near = distance, distance * distance
+        return self._near
 
     @property
     def draw(self) -> Tensor:
@@ -56,8 +75,8 @@ class Step:
                 self._draw = mixed
         return self._draw
 
-    def groups(self, component: Tensor | None) -> Tensor:
-        """``[b]`` labels, from ``component`` if it is given. Sampled pairs lie within a label.
+    def groups(self, label: Tensor | None) -> Tensor:
+        """``[b]`` labels, from ``label`` if it is given. Sampled pairs lie within a label.
 
         The label −1 takes no part. It goes to nodes without pairs, which may be held out, and to
         the repeats of a node.
@@ -65,6 +84,6 @@ class Step:
         takes_part = self.block.distance[:, 0] < torch.inf
         if self.block.is_first is not None:
             takes_part = takes_part & self.block.is_first
-        if component is None:
+        if label is None:
             return takes_part.long() - 1
-        return torch.where(takes_part, component, -1).long()
+        return torch.where(takes_part, label, -1).long()

@@ -1,58 +1,42 @@
-"""The weights r and w of the rank term and the global term."""
+"""The default weights of the terms."""
 
-import torch
+from typing import NamedTuple
+
 from torch import Tensor
-
-Scalar = Tensor | float  # the compiled form of the loss works in numbers
 
 # The full weights. Their ratio trades near for far: on small worlds, this one keeps both scores
 # about as well as a layout that is free to choose every coordinate.
 _RANK, _GLOBAL = 0.7, 10.0
-# The stress from which they apply. Small worlds and folded maps lie above it, and unfolded
-# manifolds at a third of it or less, where the cube leaves under 4% of the weights.
-_POOR_STRESS = 0.03
-# They also rise as the rank term goes from this to 1 more, which is about that of a guess (ln 9).
-# Stress cannot tell noise from a fit where all stored distances tie, as those of a wide z tie too.
-_GOOD_RANK = 1.0
+_SMALL_WORLD_RADIUS = 3.0  # in spacings; citation and social graphs measure 2 to 3
 
 
-def default_weights(
-    estimator: str, preserve: str, metric: str
-) -> tuple[float | None, float | None]:
-    """r and w, where ``None`` balances itself. That takes stress, which is 0 on an exact map."""
+class Weights(NamedTuple):
+    """r, w and e."""
+
+    rank: float
+    far: float
+    edge: float
+
+
+def default_weights(estimator: str, preserve: str, metric: str) -> Weights:
     if metric == "cosine":
-        return 1.0, 0.0
+        return Weights(1.0, 0.0, 0.0)
     if preserve == "neighbors":
-        return 1.0, 0.6
-    if metric == "linf":  # its target has true distances, and so no bias to give way for
-        return 0.0, 100.0
+        return Weights(1.0, 0.6, 0.0)
+    if metric == "linf":  # its target has nearly true distances, which the other terms would spoil
+        return Weights(0.0, 100.0, 0.0)
     if estimator == "stress":
-        return None, None
-    return 0.0, 4.0 if estimator == "normalized" else 0.0
+        return Weights(_RANK, _GLOBAL, 1.0)
+    return Weights(0.0, 4.0 if estimator == "normalized" else 0.0, 0.0)
 
 
-def balanced(
-    local: Scalar | None,
-    rank: Scalar | None,
-    rank_weight: float | None,
-    global_weight: float | None,
-) -> tuple[Scalar, Scalar]:
-    """r and w for a step with these terms, as tensors or as numbers.
+def rank_share(target: Tensor, spacing: Tensor) -> float:
+    """The part of the full r that suits a graph, from its nodes' ``target`` in units of length.
 
-    Both terms have a bias: the rank term opens gaps between neighbourhoods, and the target swells
-    holes. So they give way to the local term as that finds a map which fits.
+    The rank term's force grows as 1 / spacing, and the global term's as 1 / radius. At the full r,
+    the layers of a large, folded sheet cannot pass through each other. Making up for the whole
+    ratio would cost road networks their recall, so this takes its square root.
     """
-    if rank_weight is not None and global_weight is not None:
-        return rank_weight, global_weight
-    assert local is not None
-    assert rank is not None
-    misfit: Scalar
-    if isinstance(local, Tensor) and isinstance(rank, Tensor):
-        by_stress = (local.detach() / _POOR_STRESS) ** 3
-        misfit = torch.maximum(by_stress, rank.detach() - _GOOD_RANK).clamp_(max=1)
-    else:
-        misfit = min(max((local / _POOR_STRESS) ** 3, rank - _GOOD_RANK), 1.0)
-    return (
-        _RANK * misfit if rank_weight is None else rank_weight,
-        _GLOBAL * misfit if global_weight is None else global_weight,
-    )
+    radius = float(target.cpu().norm(dim=1).double().square().mean().sqrt())
+    full = _SMALL_WORLD_RADIUS * float(spacing.median())
+    return (full / max(radius, full)) ** 0.5

@@ -10,20 +10,23 @@ from torch_geometric.nn.inits import reset
 from pyg_ggae import _checks
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.reporting import Reporting
-from pyg_ggae.loss.rows import require_batch_features
+from pyg_ggae.loss.rows import Selection, require_batch_features
 from pyg_ggae.typing import BatchLike
 
-# The spread at which a decoder with default initial weights works in its nonlinear range, and a
-# weight that is enough to hold it, since no other term minds the scale.
-_SIZE, _SIZE_WEIGHT = 2.0, 0.05
+_SIZE = 2.0  # the spread at which a decoder with default initial weights is in its nonlinear range
+# An untrained decoder is wrong by about 1, so its relative error pulls on the codes with a force of
+# their size / the features' variance. Below this variance the codes shrink in step, to bound that.
+_SMALL_VARIANCE = 0.04
+_RECENCY = 20  # the t-th batch has a share of about this / t in the running moments of the codes
 
 
 class GGAE(Reporting):
     """An autoencoder trained on reconstruction + α·geometry: Eq. 11 of Lim et al. (2024).
 
     With the paper's estimators, reconstruction is the mean squared error, as in its experiments.
-    With ours the loss is free of units: that error is divided by the variance of the features, and
-    0.05·ln²(std z / 2) is added, since nothing else would keep ``z`` at a size fit for a decoder.
+    With ours that error is divided by the variance of the features, so the loss is free of units.
+    Nothing then holds ``z`` at any size, so ``decode`` standardises it for the decoder, by a mean
+    and a spread that ``loss`` follows in training and the ``state_dict`` keeps.
     With ``metric="cosine"`` it is 1 − the cosine between the decoded rows and the given ones.
 
     Args:
@@ -38,6 +41,10 @@ class GGAE(Reporting):
         loss = model.loss(model.encode(batch.x), batch.x, batch)
         ```
     """
+
+    code_mean: Tensor
+    code_variance: Tensor
+    num_batches: Tensor
 
     def __init__(
         self,
@@ -56,10 +63,12 @@ class GGAE(Reporting):
         self.encoder, self.decoder = encoder, decoder
         self.geometry = GeometryPreservingLoss() if geometry is None else geometry
         self.alpha = _checks.positive("alpha", alpha, or_zero=True)
+        self._start_moments()
 
     def reset_parameters(self) -> None:
         reset(self.encoder)
         reset(self.decoder)
+        self._start_moments()
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         """The same as ``encode``."""
@@ -68,8 +77,8 @@ class GGAE(Reporting):
     def encode(self, *args: Any, **kwargs: Any) -> Tensor:
         return self.encoder(*args, **kwargs)
 
-    def decode(self, *args: Any, **kwargs: Any) -> Tensor:
-        return self.decoder(*args, **kwargs)
+    def decode(self, z: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return self.decoder(_standardised(z, *self._moments), *args, **kwargs)
 
     def recon_loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
@@ -79,23 +88,25 @@ class GGAE(Reporting):
         It is the mean squared error, or in the cosine form the mean of 1 − cos. ``batch`` is as for
         the geometry loss, and only the rows that it reads are scored.
         """
-        _, decoded, x = self._scored_rows(z, x, batch, decoder_args)
-        return self._error(decoded, x)
+        wanted = self._wanted(z, x, batch)
+        return self._error(self._scored(self.decode(z, **decoder_args), z, x, batch), wanted)
 
     def loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
     ) -> Tensor:
         """The training loss. The arguments are those of ``recon_loss``."""
         geometry = self.geometry(z, batch)
-        z, decoded, x = self._scored_rows(z, x, batch, decoder_args)
-        error = self._report("recon", self._error(decoded, x))
-        if not self.geometry.scale_free or self.geometry.metric == "cosine":
-            return error + self.alpha * geometry
-        shifted = x.detach() - x[:1].detach()  # exactly 0 for constant features
-        variance = mse_loss(shifted, shifted.mean(0).expand_as(x))  # var(0) is far slower
-        size = 0.5 * ((z - z.mean(0)).square().mean() / _SIZE**2 + 1e-12).log()
-        error = error / torch.where(variance > 0, variance, 1.0)
-        return error + self.alpha * geometry + _SIZE_WEIGHT * size.square()
+        wanted, moments, variance = self._wanted(z, x, batch), self._moments, None
+        if self.geometry.scale_free and self.geometry.metric != "cosine":
+            shifted = wanted.detach() - wanted[:1].detach()  # exactly 0 for constant features
+            variance = mse_loss(shifted, shifted.mean(0).expand_as(wanted))  # var(0) is far slower
+            variance = torch.where(variance > 0, variance, 1.0)
+            if self.training and torch.is_grad_enabled() and len(wanted):
+                moments = self._updated_moments(z[self._rows(z, batch)], variance)
+        decoded = self.decoder(_standardised(z, *moments), **decoder_args)
+        decoded = self._scored(decoded, z, x, batch)
+        error = self._report("recon", self._error(decoded, wanted))
+        return (error if variance is None else error / variance) + self.alpha * geometry
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha}"
@@ -105,18 +116,60 @@ class GGAE(Reporting):
             return mse_loss(decoded, x)
         return 1 - cosine_similarity(decoded.flatten(1), x.flatten(1)).mean()
 
-    def _scored_rows(
-        self, z: Tensor, x: Tensor, batch: BatchLike | None, decoder_args: dict[str, Any]
-    ) -> list[Tensor]:
-        """Those of the codes, of what they decode to and of the features, in full precision."""
-        table = self.geometry.geodesics
-        require_batch_features(x, len(z), batch, None if table is None else table.node_type)
-        decoded, x = self.decode(z, **decoder_args)[: len(z)], x[: len(z)]
-        require_same_shape(decoded, x)
+    def _rows(self, z: Tensor, batch: BatchLike | None) -> Selection:
         rows = self.geometry.rows(z, batch)
         assert not isinstance(rows, dict)
+        return rows
+
+    def _wanted(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> Tensor:
+        """The rows of the features that are scored."""
+        table = self.geometry.geodesics
+        require_batch_features(x, len(z), batch, None if table is None else table.node_type)
+        return self._scored(x, z, x, batch)
+
+    def _scored(self, rows: Tensor, z: Tensor, x: Tensor, batch: BatchLike | None) -> Tensor:
+        """Those of ``rows`` that the geometry loss reads, in full precision."""
+        require_same_shape(rows[: len(z)], x[: len(z)])
         dtype = torch.promote_types(torch.promote_types(z.dtype, torch.float32), x.dtype)
-        return [part[rows].to(dtype) for part in (z, decoded, x)]
+        return rows[: len(z)][self._rows(z, batch)].to(dtype)
+
+    @property
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        return self.code_mean, self.code_variance
+
+    def _updated_moments(self, z: Tensor, feature_variance: Tensor) -> tuple[Tensor, Tensor]:
+        """The running mean and variance with this batch counted in, as a function of ``z``.
+
+        Each batch counts less than the one before, so the frame settles, and it spans the whole
+        graph even if a batch is one region of it.
+        """
+        z = z.to(torch.promote_types(z.dtype, torch.float32))
+        share = _RECENCY / (_RECENCY + self.num_batches.to(z))
+        mean = self.code_mean.to(z).lerp(z.mean(0), share)
+        shrink = (_SMALL_VARIANCE / feature_variance).clamp(1, 1e6).to(z)
+        variance = self.code_variance.to(z).lerp((z - mean).square().mean() * shrink**2, share)
+        self.code_mean, self.code_variance = mean.detach(), variance.detach()
+        self.num_batches = self.num_batches + 1
+        return mean, variance
+
+    def _start_moments(self) -> None:
+        """Until the first batch, the decoder gets the codes as they are."""
+        self.register_buffer("code_mean", torch.zeros(1))
+        self.register_buffer("code_variance", torch.tensor(_SIZE**2))
+        self.register_buffer("num_batches", torch.tensor(0))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        """A decoder that was saved without moments read the codes as they were, and still does."""
+        state.setdefault(f"{prefix}code_variance", torch.tensor(_SIZE**2))
+        state.setdefault(f"{prefix}num_batches", torch.tensor(2**40))
+        mean = state.setdefault(f"{prefix}code_mean", torch.zeros(1))
+        self.code_mean = self.code_mean.new_empty(mean.shape)
+        super()._load_from_state_dict(state, prefix, *args)
+
+
+def _standardised(z: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    factor = _SIZE * torch.where(variance > 0, variance, 1.0).rsqrt()
+    return ((z - mean.to(z.device)) * factor.to(z.device)).to(z.dtype)
 
 
 def require_same_shape(decoded: Tensor, x: Tensor) -> None:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -277,9 +277,7 @@ class _Run:
         if batches:
             _reseed(self.seed, 0)
             self.model.eval()
-            geometry = getattr(self.model, "geometry", None)
-            with nullcontext() if geometry is None else geometry._scoring():
-                losses = [float(self._loss(batch)) for batch in batches]
+            losses = [float(self._loss(batch)) for batch in batches]
             self.history.validation[done] = float(np.mean(losses))
             if self.history.best_step == done:
                 self.best = copy.deepcopy(self.model.state_dict())
@@ -306,9 +304,11 @@ class _Run:
 
     def _resume(self, state: dict[str, Tensor]) -> None:
         own = copy.deepcopy(self.model.state_dict())
-        if any(name not in state or state[name].shape != own[name].shape for name in own):
+        try:
+            self.model.load_state_dict({name: state[name] for name in own if name in state})
+        except RuntimeError:  # a weight is missing, or has another shape
+            self.model.load_state_dict(own)
             self.checkpoint.refuse("model")
-        self.model.load_state_dict({name: state[name] for name in own})
         output = self._sample_output()
         if (output - state.get("output", output)).norm() > 1e-2 * output.norm():
             self.model.load_state_dict(own)

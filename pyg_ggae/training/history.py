@@ -14,8 +14,7 @@ class History(list[float]):
     Attributes:
         terms: Each step's unweighted terms, by name: ``"recon"`` and a baseline's ``"penalty"``,
             and those of the geometry loss that have a weight.
-        validation: The loss of the validation nodes, by the number of finished steps. Balanced
-            weights count in full there, without the division by 1 + w, so that checks compare.
+        validation: The loss of the validation nodes, by the number of finished steps.
     """
 
     def __init__(self, saved: dict[str, Any] | None = None) -> None:

@@ -8,12 +8,8 @@ from support import all_distances, assert_same_table, complete, messy_graph, pat
 from torch_geometric.data import Batch, Data
 
 from pyg_ggae import Geodesics, GeometryPreservingLoss
-from pyg_ggae.graph import relaxation
-from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.induced import induce, induced_rows
-from pyg_ggae.graph.nearest import nearest
 from pyg_ggae.graph.paths import distances_by_id
-from pyg_ggae.graph.read import read_edges
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -54,15 +50,6 @@ def test_both_ways_to_induce_agree(seed):
     table = Geodesics(messy_graph(seed), k=5)
     n_id = torch.randint(table.num_nodes, (4 * seed + 1,))
     assert all(map(torch.equal, induce(table.index, n_id), induced_rows(table.index, n_id)))
-
-
-@pytest.mark.parametrize("seed", range(15))
-@pytest.mark.parametrize(("k", "radius"), [(1, None), (7, None), (None, 1.5), (12, 1)])
-def test_batched_relaxation_equals_the_compiled_search(seed, k, radius, device, monkeypatch):
-    monkeypatch.setattr(relaxation, "COMPARISONS", 2**13)
-    graph = clean(read_edges(messy_graph(seed) if seed else star(60)))
-    found = nearest(graph, k, radius, device=device)
-    torch.testing.assert_close(found, nearest(graph, k, radius), rtol=0, atol=0, check_device=False)
 
 
 def test_a_length_equal_to_the_radius_is_kept():
@@ -148,7 +135,6 @@ def test_a_table_that_would_fill_memory_is_refused_under_a_cap():
 import psutil, pytest, resource, torch
 from torch_geometric.data import Data
 from pyg_ggae import Geodesics, GeometryPreservingLoss
-from pyg_ggae.graph import relaxation
 from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.induced import induce, induced_rows
 from pyg_ggae.graph.nearest import nearest

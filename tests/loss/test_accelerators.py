@@ -100,7 +100,7 @@ def test_a_step_can_be_captured_in_a_cuda_graph(call, form, accelerator):
 @pytest.fixture
 def mps(pretend, monkeypatch):
     pretend.like_mps = True
-    monkeypatch.setattr(numerics, "WITHOUT_FLOAT64", ("pretend",))
+    monkeypatch.setattr(numerics, "WITHOUT_TF32", ("cpu", "pretend"))
     return torch.device("pretend", 0)
 
 

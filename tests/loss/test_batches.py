@@ -101,27 +101,6 @@ def test_random_batches_of_a_large_graph_stop(estimator, device):
     assert all(geometry(z[batch.n_id], batch) != 0 for batch in loader)
 
 
-@pytest.mark.parametrize("estimator", ["normalized", "stress"])
-@pytest.mark.parametrize("clusters", [True, False])
-def test_one_region_per_batch_shares_one_scale(estimator, clusters):
-    """The regions start up to 20 times apart in scale, and nothing in any one batch shows it."""
-    data = plane(400) if clusters else Batch.from_data_list([plane(100, seed=s) for s in range(4)])
-    region = (data.x > 0.5).long() @ torch.tensor([1, 2]) if clusters else data.batch
-    ids = [(region == r).nonzero().flatten() for r in range(4)]
-    graphs = [Batch.from_data_list([AddGeodesics()(data.subgraph(n_id))]) for n_id in ids]
-    geometry = GeometryPreservingLoss(data if clusters else None, estimator=estimator)
-    log_scale = torch.arange(4.0).requires_grad_()
-    optimizer = torch.optim.SGD([log_scale], 0.05)
-    for r in list(range(4)) * 50:
-        z, batch = data.x[ids[r]] * log_scale[r].exp(), ids[r] if clusters else graphs[r]
-        optimizer.zero_grad()
-        loss = geometry(z, batch)
-        assert loss == geometry(z.detach(), batch)  # the value knows nothing of earlier calls
-        loss.backward()
-        optimizer.step()
-    assert log_scale.max() - log_scale.min() < 0.1
-
-
 def test_held_out_nodes_do_not_reach_the_loss():
     data, train = plane(), torch.rand(200) < 0.7
     z = torch.randn(200, 3).double()

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pyg_ggae.loss.ops import chunked
+from pyg_ggae.loss.ops import chunked, rotation
 from pyg_ggae.loss.ops.cpu import pairs
 
 
@@ -33,3 +33,13 @@ def test_backends_equal_autograd(backend, shape, monkeypatch):
         assert_close(found, true)
         gradient = backend.distances_backward(leaf.detach(), index, found, outer, metric)
         assert_close(gradient, torch.autograd.grad(true, leaf, outer)[0])
+
+
+@pytest.mark.parametrize("form", [rotation.rotation_by_products, rotation.rotation_by_eigenvectors])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 5), (20, 20), (32, 70)])
+def test_the_nearest_rotation_equals_the_svds(form, shape):
+    matrices = torch.randn(6, *shape).double() + 9 * torch.eye(*shape)
+    for matrix, rank in zip(matrices, (0, 1, 2, 9, 17, 32), strict=True):
+        matrix[rank:] = 0
+    left, values, right = torch.linalg.svd(matrices, full_matrices=False)
+    assert_close(form(matrices), left * (values[:, None] > 1e-9) @ right, atol=1e-5, rtol=0)

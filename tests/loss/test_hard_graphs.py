@@ -100,11 +100,3 @@ def test_real_proteins_in_batches(real):
         value, gradient = both(geometry, torch.randn(batch.num_nodes, 3), batch)
         assert geometry(batch.geodesic_coordinates[:, :3], batch) < 0.3 * value
         assert gradient.isfinite().all()
-
-
-def test_on_a_thinned_graph_only_the_nearest_pair_is_sure_to_be_straight():
-    data = plane(1000)
-    data = data.edge_subgraph(torch.rand(data.num_edges) < 0.2)
-    stress = {k: GeometryPreservingLoss(data, k=k).terms(data.x)["local"] for k in (1, 32)}
-    assert stress[1] < 1e-6
-    assert stress[32] > 0.02  # the true map, blamed for the zigzags of the paths

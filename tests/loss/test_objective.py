@@ -5,26 +5,27 @@ from itertools import product
 
 import pytest
 import torch
-from support import ESTIMATORS, all_distances, messy_graph, path, plane, small_world
+from support import CALLS, ESTIMATORS, all_distances, case, messy_graph, path, plane, small_world
 from support import value_and_gradient as both
 from torch.nn.functional import pad
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
 
-from pyg_ggae import Geodesics, GeometryPreservingLoss, embed, metrics
+from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, embed, metrics
 from pyg_ggae.loss import sources
-from pyg_ggae.transforms import AddLandmarkPE, RadiusGraph
+from pyg_ggae.transforms import AddGeodesics, AddLandmarkPE, RadiusGraph
 
 forms = pytest.mark.parametrize("preserve", ["distances", "neighbors"])
 
 
-def train(geometry, start, steps, lr):
+def train(geometry, start, steps, lr, decay=1):
     z = start.clone().requires_grad_()
     optimizer = torch.optim.Adam([z], lr)
     for _ in range(steps):
         optimizer.zero_grad()
         geometry(z).backward()
         optimizer.step()
+        optimizer.param_groups[0]["lr"] *= decay
     return z.detach()
 
 
@@ -44,9 +45,9 @@ def exact(shape):
 def test_training_stays_at_an_exact_map(shape, width):
     data, points = exact(shape)
     start = pad(points, (0, width - points.size(1))) + 0.01 * torch.randn(len(points), width)
-    found = torch.pdist(train(GeometryPreservingLoss(data), start, 300, 0.1))
+    found = torch.pdist(train(GeometryPreservingLoss(data), start, 300, 0.1, decay=0.99))
     true = torch.pdist(points)
-    assert (found * true.sum() / found.sum() - true).norm() < 0.01 * true.norm()
+    assert (found * true.sum() / found.sum() - true).norm() < 0.005 * true.norm()
 
 
 @forms
@@ -59,7 +60,8 @@ def test_each_term_scores_a_good_map_better_than_noise(preserve, width, data):
     good = embed(structure, width, progress=False).z
     geometry = GeometryPreservingLoss(data, preserve=preserve).eval()
     ours, noise = geometry.terms(good), geometry.terms(torch.randn(400, width))
-    assert list(ours) == ["local", "rank", "global"]
+    assert list(ours) == ["local", "edge", "rank", "global"]
+    del ours["edge"]  # in hops, wide noise has edges of nearly one length too
     assert [name for name in ours if ours[name] >= noise[name]] == []
     assert geometry(good) < geometry(torch.randn(400, width))
 
@@ -104,8 +106,7 @@ def test_held_weights_add_up_the_terms(estimator):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_compiled_step_equals_its_terms_in_torch(seed):
-    """The CPU has its own code for the default loss, with gradients derived by hand."""
+def test_the_compiled_primitives_give_the_loss_that_torch_alone_does(seed, monkeypatch):
     data = [messy_graph(seed), Batch.from_data_list([plane(300), plane(5, k=2), plane(20)])][
         seed % 2
     ]
@@ -113,12 +114,111 @@ def test_the_compiled_step_equals_its_terms_in_torch(seed):
     n_id = torch.randint(data.num_nodes, (data.num_nodes,))
     z = torch.randn(len(n_id), [1, 3, 6, 40][seed // 2]).double()
 
-    def by_hand(z):
-        local, rank, far = geometry.terms(z, n_id).values()
-        misfit = min(max((local.item() / 0.03) ** 3, rank.item() - 1), 1)
-        return (local + 0.7 * misfit * rank + 10 * misfit * far) / (1 + 10 * misfit)
+    def operators_and_result():
+        with torch.profiler.profile() as profile:
+            result = both(geometry, z, n_id)
+        return {e.name[10:] for e in profile.events() if e.name.startswith("pyg_ggae::")}, result
 
-    assert_close(both(geometry, z, n_id), both(by_hand, z))
+    compiled, expected = operators_and_result()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    plain, found = operators_and_result()
+    assert plain <= {"checked_ids", "count_pairs"}
+    assert len(compiled - plain) == 5
+    assert_close(found, expected, rtol=1e-3, atol=1e-5)
+
+
+def test_the_default_loss_is_the_weighted_sum_of_its_terms():
+    geometry, z = GeometryPreservingLoss(small_world(300)).eval(), torch.randn(300, 4).double()
+    factors = {"local": 1 / 11, "edge": 1 / 11, "rank": 0.7 / 11, "global": 10 / 11}
+    assert geometry.weights == pytest.approx(factors)
+    expected = both(lambda z: sum(factors[n] * term for n, term in geometry.terms(z).items()), z)
+    assert_close(both(geometry, z), expected)
+
+
+def test_a_wide_graph_gets_less_of_the_rank_term():
+    radius, spacing = (
+        1000 / 12**0.5,
+        11**0.5,
+    )  # of a path, whose ten nearest are 1, 1, ..., 5, 5 away
+    for options in ({}, {"target": 1e4 * torch.arange(1000.0)[:, None]}):
+        weights = GeometryPreservingLoss(path(1000), **options).weights
+        assert 11 * weights["rank"] == pytest.approx(0.7 * (3 * spacing / radius) ** 0.5, rel=0.02)
+
+
+def batch_of_kind(kind, form):
+    """A loss, a batch, and a nearly true map of that."""
+    if kind in CALLS:
+        geometry, batch, size = case(kind, form)
+        return geometry, batch, torch.randn(size, 3)
+    data = plane(400)
+    options = {{"neighbors": "preserve", "cosine": "metric"}.get(form, "estimator"): form}
+    if kind == "one graph":
+        batch = Batch.from_data_list([AddGeodesics()(data)])
+        return GeometryPreservingLoss(**options), batch, data.x
+    geometry = GeometryPreservingLoss(data, **options)
+    if kind == "cluster":
+        n_id = (data.x < 0.5).all(1).nonzero().flatten()
+        return geometry, n_id, data.x[n_id]
+    links = {"edge_label_index": data.edge_index[:, ::9]} if kind == "links" else {}
+    batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=40, **links)))
+    return geometry, batch, batch.x
+
+
+@pytest.mark.parametrize("form", ["stress", "normalized", "neighbors", "cosine"])
+@pytest.mark.parametrize("kind", [*CALLS, "one graph", "cluster", "anchors", "links"])
+@pytest.mark.parametrize("noise", [0.003, 0.1])
+def test_the_gradient_in_training_is_that_of_the_value(kind, form, noise):
+    geometry, batch, z = batch_of_kind(kind, form)
+    z = 7 * (z + noise * torch.randn_like(z)).double()
+
+    def value(z):
+        torch.manual_seed(1)
+        return geometry(z, batch)
+
+    gradient = both(value, z)[1]
+    for direction in (z, torch.randn_like(z), gradient):
+        direction = 1e-7 * direction / direction.std()
+        slope = (value(z + direction) - value(z - direction)) / 2
+        scale = float(gradient.norm() * direction.norm())
+        assert_close(slope, (gradient * direction).sum(), rtol=0, atol=1e-4 * scale)
+
+
+def test_the_same_rows_give_the_same_gradient_however_they_are_named():
+    data = plane(2000)
+    geometry = GeometryPreservingLoss(data).eval()
+    batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=32, num_companions=16)))
+    z = 10 * batch.x + 0.02 * torch.randn_like(batch.x)
+    assert_close(both(geometry, z, batch.n_id), both(geometry, z, batch))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("term", ["local", "edge", "rank", "global"])
+def test_a_second_derivative_is_refused(estimator, term):
+    z = torch.randn(200, 2, requires_grad=True)
+    value = GeometryPreservingLoss(plane(), estimator=estimator).terms(z)[term]
+    with pytest.raises(RuntimeError, match="second derivatives"):
+        torch.autograd.grad(value, z, create_graph=True)
+
+
+@pytest.mark.parametrize("sizes", [(40, 40), (41, 40), (70, 10)])
+def test_components_may_overlap_only_if_they_were_passed_as_separate_graphs(sizes, tmp_path):
+    batch = Batch.from_data_list([path(size) for size in sizes])
+    z = torch.cat([torch.arange(float(size)) for size in sizes])[:, None]
+    Geodesics(batch).save(tmp_path / "table")
+    for separate in (batch, Geodesics.load(tmp_path / "table")):
+        assert GeometryPreservingLoss(separate).terms(z)["rank"] < 0.1
+    one = Data(edge_index=batch.edge_index, num_nodes=len(z))
+    assert GeometryPreservingLoss(one).terms(z)["rank"] > 1
+    assert GeometryPreservingLoss().terms(z, AddGeodesics()(one))["rank"] > 1
+
+
+def test_a_reused_block_follows_the_width_and_the_type_of_z():
+    data = Batch.from_data_list([plane(100), plane(30)])
+    geometry = GeometryPreservingLoss(data).eval()
+    with torch.inference_mode():
+        geometry(torch.randn(130, 2))
+    for z in (torch.randn(130, 2), torch.randn(130, 2), torch.randn(130, 5).double()):
+        assert_close(both(geometry, z), both(geometry, z, torch.arange(130)))
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
@@ -138,13 +238,34 @@ def test_a_large_full_graph_draws_its_rows_in_training_only(monkeypatch):
     assert both(geometry.eval(), z)[1].any(1).all()
 
 
-def test_the_default_weights_give_way_where_the_map_fits():
-    data = RadiusGraph(0.3)(Data(x=torch.rand(400, 2)))
-    geometry = GeometryPreservingLoss(data, target=torch.randn(400, 2)).eval()
-    assert geometry.terms(data.x)["global"] > 0.9  # a useless target
-    assert geometry(data.x) < 1e-6
-    noise = torch.randn(400, 2)
-    assert geometry(noise) > geometry.terms(noise)["local"] + 0.5
+def test_exact_edges_outweigh_a_wrong_target():
+    data = plane(400)
+    bent = data.x + 0.2 * data.x.flip(1) ** 2
+    maps = [
+        train(GeometryPreservingLoss(data, target=bent, edge_term_weight=e), data.x, 150, 3e-4)
+        for e in (None, 0)
+    ]
+    errors = [1 - torch.stack([torch.pdist(z), torch.pdist(data.x)]).corrcoef()[0, 1] for z in maps]
+    assert errors[0] < errors[1] / 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_edge_term_reads_edges_only(seed):
+    """A thinned graph's paths zigzag, so stress blames even the true map."""
+    data = plane(1000, seed=seed)
+    data = data.edge_subgraph(torch.rand(data.num_edges) < 0.2)
+    geometry = GeometryPreservingLoss(data)
+    terms = geometry.terms(data.x.double())
+    assert terms["edge"] < 1e-6 < 0.02 < terms["local"]
+    assert geometry.terms(data.x * torch.tensor([1, 1.2]))["edge"] > 0.3
+
+
+def test_the_edge_term_in_hops_equals_its_closed_form():
+    z = torch.randn(60, 3).double()
+    length = (z - z.roll(1, 0)).norm(dim=1)
+    stress = 1 - length.mean() ** 2 / length.square().mean()
+    found = GeometryPreservingLoss(path(60, closed=True)).terms(z)["edge"]
+    assert_close(found, (1 + 1e4 * stress).log() / math.log(10_001))
 
 
 @forms
@@ -175,22 +296,6 @@ def test_the_gradient_knows_nothing_of_earlier_calls(preserve):
     first = gradient(1)
     gradient(100)
     assert torch.equal(gradient(1), first)
-
-
-@pytest.mark.parametrize("unit", [1e-6, 1e6])
-@pytest.mark.parametrize("given", [False, True])
-def test_the_pull_on_one_region_ignores_units(unit, given):
-    data = plane(400)
-    region = (data.x < 0.6).all(1).nonzero().flatten()
-    z, found = 10 * data.x[region] + 0.01 * torch.randn(len(region), 2), []
-    for factor in (1, unit):
-        options = {
-            "edge_length": factor * data.edge_length,
-            "target": data.x / factor if given else None,
-        }
-        found.append(both(GeometryPreservingLoss(data, **options), z, region))
-    assert (found[0][1] * z).sum() > 0.5  # a loss that ignores scale would give 0
-    assert_close(*found, rtol=1e-3, atol=1e-5)
 
 
 @forms

@@ -36,13 +36,13 @@ def literal_rank(z, n_id, table, preserve, within_components):
         ]
         unit = spacing if preserve == "distances" else 1
         far = (z[others] - z[i]).norm(dim=1) / unit
-        for j, weight in kernel.items() if others else ():
+        for j, weight in kernel.items():
             pairs.append((weight / sum(kernel.values()), (z[first[j]] - z[i]).norm() / unit, far))
 
     rows, total = sum(pair[0] for pair in pairs), 0
     mean = sum(weight * near for weight, near, _ in pairs) / rows
     mean_square = sum(weight * near**2 for weight, near, _ in pairs) / rows
-    for weight, near, far in pairs:
+    for weight, near, far in (pair for pair in pairs if len(pair[2])):
         if preserve == "distances":
             own, crowd = ((d**2 + 0.1 * mean_square) ** -8 for d in (near, far.sort()[0][:8]))
             crowd = crowd.sum()
@@ -94,14 +94,19 @@ def assert_allowed(others, skipped, group):
 def test_the_cpu_kernel_equals_the_torch_code(size, width, monkeypatch):
     monkeypatch.setattr(negatives, "CHUNK", 2**19)  # two buckets at a time
     z, skipped, group, draw = sampling_case(size, width)
-    others = negatives.nearest_others(z, skipped, group, draw)
-    assert torch.equal(others, negatives.nearest_in_torch(z, skipped, group, draw))
-    assert_allowed(others, skipped, group)
+    positive = torch.rand(skipped.shape) < 0.7
+    others = negatives.nearest_others(z, skipped, positive, group, draw)
+    monkeypatch.setattr(negatives, "_nearest_in_buckets", negatives.nearest_in_buckets)
+    assert torch.equal(others, negatives.nearest_others(z, skipped, positive, group, draw))
+    assert_allowed(others, skipped.where(positive, torch.arange(size)[:, None]), group)
 
 
 def test_cells_too_keep_their_precision_far_from_the_origin():
     z, skipped, group, draw = sampling_case(600, 3)
-    near, far = (negatives.nearest_others((z + a).float(), skipped, group, draw) for a in (0, 300))
+    near, far = (
+        negatives.nearest_others((z + a).float(), skipped, skipped >= 0, group, draw)
+        for a in (0, 300)
+    )
     assert (near == far).float().mean() > 0.95
 
 
@@ -109,7 +114,7 @@ def test_negatives_stay_hard_in_a_large_batch():
     """A random sample of one bucket's size would hold the nearest of 20,000 once in 78 times."""
     z, own = torch.rand(20_000, 3), torch.arange(20_000)
     others = negatives.nearest_others(
-        z, own[:, None].int(), 0 * own, torch.randint(2**31, own.shape)
+        z, own[:, None].int(), own[:, None] < 0, 0 * own, torch.randint(2**31, own.shape)
     )
     nearest = torch.cdist(z[:500], z).topk(2, largest=False)[1][:, 1]
     assert (others[:500, 0] == nearest).float().mean() > 0.4

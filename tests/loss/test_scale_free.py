@@ -17,7 +17,8 @@ def test_stress_is_zero_on_an_isometry(device):
     geometry = GeometryPreservingLoss(complete(points), estimator="stress")
     z = (7 * points @ torch.linalg.qr(torch.randn(5, 3)).Q.T + 3).to(device)
     assert geometry.per_node(z).max() < 1e-10
-    assert geometry(z) < 1e-5
+    assert geometry.terms(z)["local"] < 1e-6
+    assert geometry.terms(z)["global"] < 1e-5
     assert geometry.scale(z) == pytest.approx(1 / 7, rel=1e-5)
 
 
@@ -141,7 +142,7 @@ def test_duplicates_do_not_saturate_the_local_term(estimator, jitter, copies):
 
 def test_a_long_path_does_not_underflow():
     z = torch.arange(1_000_000.0)[:, None]
-    assert GeometryPreservingLoss(path(1_000_000), k=2, global_weight=0)(z) < 1e-5
+    assert GeometryPreservingLoss(path(1_000_000), k=2, global_weight=0, rank_weight=0)(z) < 1e-5
 
 
 @scale_free

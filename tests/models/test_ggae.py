@@ -1,12 +1,14 @@
+from copy import deepcopy
+from pathlib import Path
+
 import pytest
 import torch
-from support import path, plane
+from support import path, plane, small_world
 from torch import nn
 from torch.testing import assert_close
-from torch_geometric.data import Batch
 from torch_geometric.nn import GraphSAGE
 
-from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, metrics
+from pyg_ggae import GGAE, GeodesicLoader, GeometryPreservingLoss, fit, metrics
 
 
 def test_with_the_papers_estimator_it_is_eq_11():
@@ -45,16 +47,64 @@ def test_a_gnn_learns_geometry_and_features(device):
     assert (model.decode(z) - data.x).square().mean() < 0.02 * data.x.var()
 
 
-def test_codes_that_start_tiny_and_far_off_grow_to_a_size_fit_for_a_decoder():
-    data, log_size = plane(), torch.tensor(-5.0, requires_grad=True)
-    model = GGAE(nn.Identity(), nn.Identity(), GeometryPreservingLoss(data))
-    optimizer = torch.optim.Adam([log_size], 0.2)
-    for _ in range(100):
-        z = 5 + log_size.exp() * data.x
-        optimizer.zero_grad()
-        model.loss(z, z).backward()
-        optimizer.step()
-    assert 1 < z.std() < 4
+class Recorder(nn.Module):
+    def forward(self, z):
+        self.z = z.detach()
+        return z
+
+
+def test_the_decoder_gets_codes_of_a_fit_size_even_from_batches_of_one_region():
+    data, decoder = plane(400), Recorder()
+    model = GGAE(nn.Identity(), decoder, GeometryPreservingLoss(data))
+    z, region = 5 + 1e-3 * data.x.double(), (data.x > 0.5).long() @ torch.tensor([1, 2])
+    for r in range(400):
+        n_id = (region == r % 4).nonzero().flatten()
+        model.loss(z[n_id], z[n_id], n_id)
+    assert_close(model.decode(z), 2 * (z - z.mean(0)) / (z - z.mean(0)).std(), atol=0.25, rtol=0)
+    assert_close(model.decode(z[:1]), model.decode(z)[:1])
+    other = GGAE(nn.Identity(), decoder, model.geometry).double()
+    other.load_state_dict(model.state_dict())
+    assert_close(other.decode(z), model.decode(z))
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_the_gradient_in_training_is_that_of_the_value(steps):
+    data = plane(30)
+    model = GGAE(nn.Identity(), nn.Linear(3, 2), GeometryPreservingLoss(data)).double()
+    z = torch.randn(30, 3).double().requires_grad_()
+    for _ in range(steps):
+        model.loss(torch.randn_like(z), data.x)
+    assert torch.autograd.gradcheck(
+        torch.enable_grad()(lambda z: deepcopy(model).loss(z, data.x)), z
+    )
+
+
+def test_small_features_do_not_collapse_the_codes():
+    data = small_world(300)
+    data.x = torch.eye(300) / 300
+    geometry, recalls = GeometryPreservingLoss(data), []
+    for is_autoencoder in (True, False):
+        encoder = nn.Sequential(nn.Linear(300, 64, bias=False), nn.Linear(64, 16))
+        model = GGAE(encoder, nn.Linear(16, 300), geometry) if is_autoencoder else encoder
+        fit(model, data, None if is_autoencoder else geometry, steps=150, lr=0.01, progress=False)
+        recalls.append(metrics.recall(encoder(data.x), data))
+    assert recalls[0] > recalls[1] - 0.1 > 0.7
+
+
+def test_a_decoder_that_was_saved_without_moments_reads_the_codes_as_they_are():
+    data, parts = plane(), nn.ModuleDict({"encoder": nn.Linear(2, 3), "decoder": nn.Linear(3, 2)})
+    model = GGAE(nn.Linear(2, 3), nn.Linear(3, 2), GeometryPreservingLoss(data))
+    model.load_state_dict(parts.state_dict())
+    model.loss(model.encode(data.x), data.x)
+    assert_close(model.decode(model.encode(data.x)), parts.decoder(parts.encoder(data.x)))
+
+
+def test_checkpoints_of_released_versions_resume(tmp_path):
+    (tmp_path / "run").write_bytes((Path(__file__).parents[1] / "data/ggae_v2.npz").read_bytes())
+    data = path(12).update({"x": torch.arange(12.0)[:, None] / 6 - 1})
+    model = GGAE(nn.Linear(1, 1), nn.Linear(1, 1), GeometryPreservingLoss(data))
+    assert len(fit(model, data, steps=300, lr=0.1, checkpoint=tmp_path / "run")) == 300
+    assert_close(model.decode(model.encode(data.x)), data.x, atol=0.011, rtol=0)  # as then
 
 
 def test_recon_loss_is_the_error_on_the_rows_that_the_geometry_reads():
@@ -65,13 +115,3 @@ def test_recon_loss_is_the_error_on_the_rows_that_the_geometry_reads():
     z = model.encode(batch.x)
     errors = (model.decode(z) - batch.x)[: batch.num_geometry_nodes].square()
     assert_close(model.recon_loss(z, batch.x, batch), errors.mean())
-
-
-@pytest.mark.parametrize(("sequences", "held"), [(1, True), (2, False), (5, False)])
-def test_only_a_lone_sequence_is_held_at_its_scale(sequences, held):
-    geometry = GeometryPreservingLoss(Batch.from_data_list([path(12, closed=True)] * 20))
-    z, n_id = torch.randn(12 * sequences, 2), torch.arange(12 * sequences)
-    for factor in (1.0, 2.0):
-        size = torch.tensor(factor, requires_grad=True)
-        geometry(size * z, n_id).backward()
-    assert bool(size.grad.abs() > 1e-3) == held

@@ -20,7 +20,6 @@ def test_the_history_adds_up_and_the_loss_is_left_alone():
     assert_close(torch.tensor(history), (local + 0.5 * rank + 2 * shape) / 3)
     assert len(history) == history.best_step == 25
     assert vars(geometry) == before
-    assert baselines.fit is fit
 
 
 @pytest.mark.parametrize("num_neighbors", [None, [5]])

@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pyg_ggae._operators import operator
+from pyg_ggae._operators import with_cpu_form
 from pyg_ggae.loss.ops import chunked
 from pyg_ggae.loss.ops.cpu import pairs
 
@@ -29,12 +28,14 @@ def _like_z(z: Tensor, *_: Any) -> Tensor:
     return z.new_empty(z.shape)
 
 
-_distances = operator(
-    chunked.distances, lambda z, index, _: z.new_empty(index.shape), pairs.distances
+_distances = with_cpu_form(
+    chunked.distances, pairs.distances, lambda z, index, _: z.new_empty(index.shape)
 )
-_traces = operator(chunked.traces, lambda z, index, _: z.new_empty(index.size(0), 2), pairs.traces)
-_distances_backward = operator(chunked.distances_backward, _like_z, pairs.distances_backward)
-_traces_backward = operator(chunked.traces_backward, _like_z, pairs.traces_backward)
+_traces = with_cpu_form(
+    chunked.traces, pairs.traces, lambda z, index, _: z.new_empty(index.size(0), 2)
+)
+_distances_backward = with_cpu_form(chunked.distances_backward, pairs.distances_backward, _like_z)
+_traces_backward = with_cpu_form(chunked.traces_backward, pairs.traces_backward, _like_z)
 
 
 class _PairDistances(torch.autograd.Function):
@@ -45,7 +46,6 @@ class _PairDistances(torch.autograd.Function):
         return distance
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
         return _distances_backward(*ctx.saved_tensors, outer, ctx.metric), None, None
 
@@ -57,7 +57,6 @@ class _MetricTraces(torch.autograd.Function):
         return _traces(z, index, weight)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
         z, index, weight = ctx.saved_tensors
         return _traces_backward(z, index, weight, outer), None, None

@@ -1,10 +1,9 @@
 """Samples, for each row, other rows of its group: the nearest in z, or random ones.
 
-Throughout, ``skipped`` is ``[b, k]`` and lists the rows that a row must not get. It and the
-``[b, count]`` results hold positions in the batch, and are padded with the row's own. ``group`` and
-``draw`` are ``[b]``, as ``Step`` gives them.
+A row must not get the rows that are its positives. All lists hold positions in the batch, and are
+padded with the row's own. ``group`` and ``draw`` are ``[b]``, as ``Step`` gives them.
 
-For the nearest, the rows are sorted by their cell of z and cut into equal buckets. Each looks in
+For the nearest, the rows are sorted by their cell of z and cut into buckets. Each looks in
 its own bucket only, as in Reformer's attention (Kitaev et al., 2020). That takes linear time, has
 fixed shapes, and unlike a random sample still finds near rows in a large batch.
 """
@@ -13,23 +12,37 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from pyg_ggae._operators import operator
+from pyg_ggae._operators import with_cpu_form
 from pyg_ggae.loss.ops.chunked import CHUNK
 from pyg_ggae.loss.ops.cpu import negatives as cpu
-from pyg_ggae.loss.ops.cpu.negatives import BUCKET, CELL_AT, CENTERS, GROUP_AT, NEAREST, NO_GROUP
+from pyg_ggae.loss.ops.cpu.negatives import BUCKET, NEAREST
+
+_CENTERS = 32  # in each of two sets; a row's nearest in both name one of 32² cells of z
+# Rows are sorted by one integer: their group from this bit up, then their cell, then their draw.
+_GROUP_AT, _CELL_AT = 32, 22
+_NO_GROUP = 2**31 - 1  # the label −1 without its sign, so that it sorts last
 
 
-def nearest_in_torch(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) -> Tensor:
-    size, labels = len(z), _labels(group)
-    count = -(-size // BUCKET)
-    height = max(-(-size // count), NEAREST)
-    order = _order(labels, draw, _cells(z, group, draw) if count > 1 else 0)
-    slots = torch.arange(count * height, device=z.device)
+def nearest_others(
+    z: Tensor, index: Tensor, positive: Tensor, group: Tensor, draw: Tensor
+) -> Tensor:
+    """``[b, 8]`` rows that lie near each in ``z``, and are not ``positive`` in its ``index``."""
+    order = _order(_labels(group), draw, _cells(z, group, draw))
+    return _nearest_in_buckets(z, index, positive, group, order)
+
+
+def nearest_in_buckets(
+    z: Tensor, index: Tensor, positive: Tensor, group: Tensor, order: Tensor
+) -> Tensor:
+    """Each row's nearest within its bucket, which is a run of the rows in ``order``."""
+    size, count = len(z), -(-len(z) // BUCKET)
+    slots = torch.arange(count * BUCKET, device=z.device)
     slot = torch.empty_like(order).scatter_(0, order, slots[:size])
-    members = pad(order, (0, len(slots) - size)).view(count, height)
-    labels = pad(labels[order], (0, len(slots) - size), value=NO_GROUP).view(count, height)
-    # Each row's skipped rows as columns of its bucket, or as the spare column on either side.
-    columns = (slot[skipped[members]] - slots[::height, None, None]).clamp_(-1, height).add_(1)
+    members = pad(order, (0, len(slots) - size)).view(count, BUCKET)
+    labels = pad(group[order], (0, len(slots) - size), value=-1).view(count, BUCKET)
+    # Each row's positives as columns of its bucket, or as the spare column on either side.
+    columns = slot[index].where(positive, -1)[members] - slots[::BUCKET, None, None]
+    columns = columns.clamp_(-1, BUCKET).add_(1)
 
     found, step = [], max(1, CHUNK // (4 * BUCKET**2))
     for some, label, column in zip(
@@ -38,15 +51,22 @@ def nearest_in_torch(z: Tensor, skipped: Tensor, group: Tensor, draw: Tensor) ->
         points = z[some]
         points = points - points[:, :1]  # products of far-away points would cancel
         # Squared distances, less each row's own squared norm, which does not change its order.
-        squares = points.square().sum(2).masked_fill_(label == NO_GROUP, torch.inf)
+        squares = points.square().sum(2).masked_fill_(label < 0, torch.inf)
         excess = torch.baddbmm(squares[:, None], points, points.mT, alpha=-2)
         excess.masked_fill_(label[:, :, None] != label[:, None], torch.inf)
         excess.diagonal(dim1=1, dim2=2).fill_(torch.inf)
         excess = pad(excess, (1, 1)).scatter_(2, column, torch.inf)[:, :, 1:-1]
         least, at = excess.topk(NEAREST, largest=False)
-        chosen = some[:, None].expand(-1, height, -1).gather(2, at)
+        chosen = some[:, None].expand(-1, BUCKET, -1).gather(2, at)
         found.append(torch.where(least < torch.inf, chosen, some[:, :, None]))
     return (found[0] if len(found) == 1 else torch.cat(found)).flatten(0, 1)[slot].int()
+
+
+_nearest_in_buckets = with_cpu_form(
+    nearest_in_buckets,
+    cpu.nearest_in_buckets,
+    lambda z, index, *_: index.new_empty(z.size(0), NEAREST),
+)
 
 
 def random_others(skipped: Tensor, group: Tensor, draw: Tensor, count: int) -> Tensor:
@@ -66,29 +86,21 @@ def random_others(skipped: Tensor, group: Tensor, draw: Tensor, count: int) -> T
 
 def _labels(group: Tensor) -> Tensor:
     """``group``, but such that the rows of no group sort last."""
-    return group & NO_GROUP
+    return group & _NO_GROUP
 
 
 def _order(labels: Tensor, draw: Tensor, cell: Tensor | int = 0) -> Tensor:
     """The rows by label, cell and draw."""
-    key = (draw >> (31 - CELL_AT)).add_(cell, alpha=2**CELL_AT).add_(labels, alpha=2**GROUP_AT)
+    key = (draw >> (31 - _CELL_AT)).add_(cell, alpha=2**_CELL_AT).add_(labels, alpha=2**_GROUP_AT)
     return key.argsort(stable=True)
 
 
 def _cells(z: Tensor, group: Tensor, draw: Tensor) -> Tensor:
     """A cell holds the rows that are nearest to the same drawn centres."""
-    drawn = draw.masked_fill(group < 0, 2**31).topk(2 * CENTERS, largest=False)[1]
-    z = z - z[drawn[:1]]
-    centers = z[drawn]
+    late = pad(draw.masked_fill(group < 0, 2**31), (0, 2 * _CENTERS), value=2**32)
+    drawn = late.topk(2 * _CENTERS, largest=False)[1].clamp_(max=z.size(0) - 1)
+    z = z - z.index_select(0, drawn[:1])
+    centers = z.index_select(0, drawn)
     excess = torch.addmm(centers.square().sum(1), z, centers.T, alpha=-2)
-    first, second = excess.view(-1, 2, CENTERS).argmin(2).unbind(1)
-    return second.add(first, alpha=CENTERS)
-
-
-def _nearest_on_cpu(*arguments: Tensor) -> Tensor:
-    return torch.from_numpy(cpu.nearest_others(*(part.contiguous().numpy() for part in arguments)))
-
-
-nearest_others = operator(
-    nearest_in_torch, lambda z, skipped, *_: skipped.new_empty(z.size(0), NEAREST), _nearest_on_cpu
-)
+    first, second = excess.view(-1, 2, _CENTERS).min(2)[1].unbind(1)
+    return second.add(first, alpha=_CENTERS)

@@ -9,8 +9,8 @@ from pyg_ggae.loss.ops.differences import metric_traces
 _HEADROOM = 2.0**12  # fourth powers of short differences must not underflow
 
 
-def normalized(z: Tensor, index: Tensor, kernel: LocalKernel) -> tuple[Tensor, Tensor]:
-    """Per-node terms whose mean is 1 − (mean tr H)² / (min(n, k)·mean tr H²), and the scale.
+def normalized(z: Tensor, index: Tensor, kernel: LocalKernel) -> Tensor:
+    """Per-node terms whose mean is 1 − (mean tr H)² / (min(n, k)·mean tr H²).
 
     The term of node i is ‖s²H_i − I‖² / min(n, k) at the best overall s, where I has no higher
     rank than the row has pairs. A row that the batch cuts short is a noisy estimate of H_i, and
@@ -33,5 +33,4 @@ def normalized(z: Tensor, index: Tensor, kernel: LocalKernel) -> tuple[Tensor, T
     trace, square = divide(trace, typical.detach()), divide(square, typical.detach().square())
     best = divide((share * trace).sum(), (share * square).sum())
     terms = share * (best.square() * square - 2 * best * trace + rank)
-    scale = kernel.unit / size * typical.clamp(min=1e-15).rsqrt()
-    return divide(terms, (share * rank).mean()).clamp(min=0), scale
+    return divide(terms, (share * rank).mean()).clamp(min=0)

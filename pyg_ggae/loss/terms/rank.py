@@ -5,6 +5,8 @@ with a power law for its similarity, as in t-SNE (van der Maaten and Hinton, 200
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +15,7 @@ from torch.nn.functional import softplus
 from pyg_ggae.graph.induced import is_pair
 from pyg_ggae.graph.spacing import NEIGHBORS, TIE
 from pyg_ggae.loss.block import Block
-from pyg_ggae.loss.numerics import divide
+from pyg_ggae.loss.numerics import NEGLIGIBLE, divide
 from pyg_ggae.loss.ops.negatives import nearest_others, random_others
 from pyg_ggae.loss.step import Step
 
@@ -23,39 +25,43 @@ _DRAWN, _CROWD = 32, 256  # random negatives a row, and how many they stand for
 _ABSENT = -1e4  # a log similarity whose exponential is 0
 
 
-def distance_rank(step: Step, group: Tensor) -> tuple[Tensor, Tensor]:
-    """The form for ``preserve="distances"``: a steep similarity, against hard negatives.
+class _Positives(NamedTuple):
+    marked: Tensor  # [b, k] which of the stored pairs they are, in the batch or not
+    weight: Tensor  # [b, k] their kernel, summing to 1 and equally over the rows
+    group: Tensor  # [b] from ``Step.groups``
 
-    The stored pairs' distances come first, since stress needs them too.
-    """
-    block, k = step.block, step.block.index.size(1)
-    positive = _nearest_ten(block)
-    others = nearest_others(step.scaled[1].detach(), _only(block.index, positive), group, step.draw)
-    negative = is_pair(others)
-    weight = _weights(step.kernel.weight * positive, negative)
-    both = step.distances(torch.cat([block.index, others], dim=1))
-    squared = (both * step.kernel.shrink[:, None]).square()
-    typical = (weight * squared[:, :k]).sum()
-    similarity = -EXPONENT / 2 * (squared * divide(1.0, typical) + SOFTENING).log()
-    near, far = similarity.split([k, others.size(1)], dim=1)
+
+def distance_rank(step: Step) -> Tensor:
+    """The form for ``preserve="distances"``: a steep similarity, against hard negatives."""
+    marked, weight, group = step.constant("positives", lambda: _positives(step, _nearest_ten))
+    others = nearest_others(step.scaled[1].detach(), step.block.index, marked, group, step.draw)
+    squared, row_unit = step.near[1], step.kernel.shrink.square().clamp_(min=NEGLIGIBLE)
+    typical = (weight * squared).sum(1).dot(row_unit)
+    softening = (typical * (SOFTENING / row_unit) + NEGLIGIBLE)[:, None]
+    far = -EXPONENT / 2 * (step.distances(others).square() + softening).log()
     # A constant z loses every comparison, as if each positive were at the typical distance.
-    near = near.add(typical == 0, alpha=-EXPONENT / 2 * math.log(1 + 1 / SOFTENING))
-    return both[:, :k], _contrast(near, far, weight, negative)
+    crowd = _crowd(far, others).add(typical == 0, alpha=EXPONENT / 2 * math.log1p(1 / SOFTENING))
+    log_odds = crowd.add((squared + softening).log(), alpha=EXPONENT / 2)
+    return (weight * softplus(log_odds)).sum()
 
 
-def neighbor_rank(step: Step, group: Tensor) -> Tensor:
+def neighbor_rank(step: Step) -> Tensor:
     """The form for ``preserve="neighbors"``: t-SNE's similarity, against random negatives."""
-    block, k = step.block, step.block.index.size(1)
-    positive = _adjacent(block)
-    kept = _only(block.index, positive)
-    others = random_others(kept, group, step.draw, _DRAWN)
-    negative = is_pair(others)
-    weight = _weights(step.kernel.weight * positive, negative)
-    both = step.distances(torch.cat([kept, others], dim=1))
-    typical = (weight * both[:, :k]).sum()
-    near, far = (-divide(both, typical).square().log1p()).split([k, _DRAWN], dim=1)
-    far = far + (_CROWD / negative.sum(1, keepdim=True).clamp(min=1).to(far)).log()
-    return _contrast(near, far, weight, negative)
+    marked, weight, group = step.constant("positives", lambda: _positives(step, _adjacent))
+    own = torch.arange(step.z.size(0), dtype=step.block.index.dtype, device=step.z.device)
+    kept = torch.where(marked, step.block.index, own[:, None])
+    others, distance = random_others(kept, group, step.draw, _DRAWN), step.distances(kept)
+    typical = (weight * distance).sum()
+    near, far = (divide(d, typical).square().log1p() for d in (distance, step.distances(others)))
+    stands_for = _CROWD / is_pair(others).sum(1, keepdim=True).clamp(min=1).to(far)
+    return (weight * softplus(near + (_crowd(-far, others) + stands_for.log()))).sum()
+
+
+def _positives(step: Step, mark: Callable[[Block], Tensor]) -> _Positives:
+    marked, group = mark(step.block), step.groups(step.block.graph)
+    kernel = step.kernel.weight * marked
+    total = kernel.sum(1) * (group >= 0)
+    return _Positives(marked, divide(kernel, (total * total.sign().sum())[:, None]), group)
 
 
 def _nearest_ten(block: Block) -> Tensor:
@@ -72,19 +78,6 @@ def _adjacent(block: Block) -> Tensor:
     return _nearest_ten(block) & (block.distance < 2 * (1 - TIE) * step)
 
 
-def _only(index: Tensor, kept: Tensor) -> Tensor:
-    """``index`` with padding in the place of the other pairs."""
-    own = torch.arange(index.size(0), dtype=index.dtype, device=index.device)
-    return torch.where(kept, index, own[:, None])
-
-
-def _weights(kernel: Tensor, negative: Tensor) -> Tensor:
-    """The positives' ``kernel``, summing to 1 and equally over the rows that have negatives too."""
-    total = kernel.sum(1, keepdim=True) * negative.any(1, keepdim=True)
-    return divide(kernel, total * total.sign().sum())
-
-
-def _contrast(near: Tensor, far: Tensor, weight: Tensor, negative: Tensor) -> Tensor:
-    """The cross-entropy of telling each positive from its row's negatives, by log similarity."""
-    crowd = far.where(negative, _ABSENT).logsumexp(1, keepdim=True)
-    return (weight * softplus(crowd - near)).sum()
+def _crowd(log_similarity: Tensor, others: Tensor) -> Tensor:
+    """``[b, 1]``, the logarithm of the summed similarity of each row's negatives."""
+    return log_similarity.where(is_pair(others), _ABSENT).logsumexp(1, keepdim=True)

@@ -7,67 +7,52 @@ of those bits, the nearest column is the least of some integers, which vector in
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads
 
 NEAREST, BUCKET = 8, 256  # negatives a row, and the most rows among which they are the nearest
-CENTERS = 32  # in each of two sets; a row's nearest in both name one of 32² cells of z
-# Rows are sorted by one integer: their group from this bit up, then their cell, then their draw.
-GROUP_AT, CELL_AT = 32, 22
-NO_GROUP = 2**31 - 1  # the label −1 without its sign, so that it sorts last
-_BUCKETS_A_TASK = 3  # fewer would cost more to hand to a thread than to search
+_BUCKETS_A_TASK = 16  # fewer would cost more to hand to a thread than to search
 _STRIDE = BUCKET + 16  # of the scratch rows, which a power of two would crowd in the cache
 
 
-class _Scratch(NamedTuple):
-    """Rows of z about an origin among them, since products of far-away points would cancel."""
+class _Rows(NamedTuple):
+    """The arguments of ``nearest_in_buckets``."""
 
-    rows: np.ndarray  # [BUCKET, n + 1], those that search; the last column is their squared norm
-    columns: np.ndarray  # [n + 1, _STRIDE], those that are searched among, likewise
-    squared: np.ndarray  # [4 × _STRIDE], the squared distances from four rows to those
+    z: np.ndarray
+    pairs: np.ndarray
+    positive: np.ndarray
+    group: np.ndarray
+    order: np.ndarray  # [b] the row in each slot
+    slot: np.ndarray  # [b] the slot of each row
+
+
+class _Scratch(NamedTuple):
+    """A bucket's rows about one of them, since products of far-away points would cancel."""
+
+    rows: np.ndarray  # [BUCKET, n + 1]; the last column is their squared norm
+    columns: np.ndarray  # [n + 1, _STRIDE], the same transposed
+    squared: np.ndarray  # [4 × _STRIDE], the squared distances from four rows to all
     keys: np.ndarray  # the same memory, as unsigned integers
 
 
-class _Buckets(NamedTuple):
-    """The sorted rows, cut into runs of ``height``."""
-
-    order: np.ndarray  # [b] the row in each slot
-    slot: np.ndarray  # [b] the slot of each row
-    height: int
-
-
-def nearest_others(
-    z: np.ndarray, skipped: np.ndarray, group: np.ndarray, draw: np.ndarray
-) -> np.ndarray:
-    size, count = len(z), -(-len(z) // BUCKET)
-    key = ((group & NO_GROUP) << GROUP_AT) | (draw >> (31 - CELL_AT))
-    if size > BUCKET:
-        late = np.where(group < 0, 2**31, draw)
-        drawn = late.argpartition(2 * CENTERS)[: 2 * CENTERS]
-        drawn = drawn[late[drawn].argsort()]
-        in_threads(lambda a, b: _add_cells(z, drawn, _scratch(z), key, a, b), size, 16 * BUCKET)
-    order = key.argsort()
-    slot, out = np.empty(size, np.int64), np.empty((size, NEAREST), np.int32)
-    slot[order] = np.arange(size)
-    task = z, skipped, group, _Buckets(order, slot, -(-size // count)), out
-    in_threads(lambda a, b: _search_buckets(*task, _scratch(z), a, b), count, _BUCKETS_A_TASK)
-    return out
+def nearest_in_buckets(
+    z: Tensor, index: Tensor, positive: Tensor, group: Tensor, order: Tensor
+) -> Tensor:
+    arrays = (part.contiguous().numpy() for part in (z, index, positive, group, order))
+    rows, out = _Rows(*arrays, np.empty(len(z), np.int64)), np.empty((len(z), NEAREST), np.int32)
+    rows.slot[rows.order] = np.arange(len(z))
+    count = -(-len(z) // BUCKET)
+    in_threads(lambda a, b: _search(rows, out, _scratch(rows.z), a, b), count, _BUCKETS_A_TASK)
+    return torch.from_numpy(out)
 
 
 def _scratch(z: np.ndarray) -> _Scratch:
     width = -(-z.shape[1] // 4) * 4 + 1  # the axes come in fours
     memory = aligned_zeros((width + 4, _STRIDE), z.dtype)
-    squared, rows = memory[width:].ravel(), np.zeros((BUCKET + 3, width), z.dtype)
+    squared, rows = memory[width:].ravel(), np.zeros((BUCKET, width), z.dtype)
     return _Scratch(rows, memory[:width], squared, squared.view(f"u{z.itemsize}"))
-
-
-@compiled_bare
-def _load(z: np.ndarray, i: int, origin: int, rows: np.ndarray, at: int) -> None:
-    total = z.dtype.type(0)
-    for c in range(z.shape[1]):
-        rows[at, c] = z[i, c] - z[origin, c]
-        total += rows[at, c] * rows[at, c]
-    rows[at, rows.shape[1] - 1] = total
 
 
 @compiled_bare
@@ -109,61 +94,36 @@ def _least(keys: np.ndarray, start: int, count: int, floor: np.int64) -> np.int6
 
 
 @compiled_bare
-def _add_cells(
-    z: np.ndarray, centers: np.ndarray, scratch: _Scratch, key: np.ndarray, start: int, stop: int
-) -> None:
-    rows, columns, _, keys = scratch
-    first, half = np.int64(0), len(centers) // 2  # not literals, which would be compiled apart
-    for b in range(len(centers)):
-        _load(z, centers[b], centers[0], rows, first)
-        for c in range(rows.shape[1]):
-            columns[c, b] = rows[0, c]
-    for low in range(start, stop, 4):
-        for a in range(min(4, stop - low)):
-            _load(z, low + a, centers[0], rows, a)
-        _measure(scratch, first, len(centers))
-        for a in range(min(4, stop - low)):
-            cell = _least(keys, a * _STRIDE, half, first) % CENTERS * CENTERS
-            cell += _least(keys, a * _STRIDE + half, half, first) % CENTERS
-            key[low + a] |= cell << CELL_AT
-
-
-@compiled_bare
-def _search_buckets(
-    z: np.ndarray,
-    skipped: np.ndarray,
-    group: np.ndarray,
-    buckets: _Buckets,
-    out: np.ndarray,
-    scratch: _Scratch,
-    start: int,
-    stop: int,
-) -> None:
-    order, slot, height = buckets
+def _search(given: _Rows, out: np.ndarray, scratch: _Scratch, start: int, stop: int) -> None:
+    z, pairs, positive, group, order, slot = given
     rows, columns, squared, keys = scratch
     squared[0] = np.inf
-    barred, width = np.int64(keys[0]), (height + 63) // 64 * 64
+    barred = np.int64(keys[0])
     for bucket in range(start, stop):
-        first = bucket * height
-        size = min(height, len(z) - first)
+        first = bucket * BUCKET
+        size, origin = min(BUCKET, len(z) - first), order[first]
         for b in range(size):
-            _load(z, order[first + b], order[first], rows, b)
+            i, total = order[first + b], z.dtype.type(0)
+            for c in range(z.shape[1]):
+                rows[b, c] = z[i, c] - z[origin, c]
+                total += rows[b, c] * rows[b, c]
+            rows[b, rows.shape[1] - 1] = total
         for c in range(rows.shape[1]):
             for b in range(size):
                 columns[c, b] = rows[b, c]
         low = high = 0  # the columns of the row's own group, by which the rows are sorted
         for a in range(size):
             if a % 4 == 0:
-                _measure(scratch, a, width)
+                _measure(scratch, a, (size + 63) // 64 * 64)
             i, at, floor = order[first + a], a % 4 * _STRIDE, np.int64(0)
             if a == high:
                 low = a
                 while high < size and group[order[first + high]] == group[i]:
                     high += 1
-            for column in range(skipped.shape[1]):
-                other = np.uint64(slot[np.uint32(skipped[i, column])] - first)
-                if other < np.uint64(size) and other != np.uint64(a):
-                    keys[np.uint64(at) + other] |= keys.dtype.type(barred)
+            for column in range(pairs.shape[1]):
+                other = np.uint64(slot[np.uint32(pairs[i, column])] - first)
+                is_barred = positive[i, column] & (other < np.uint64(BUCKET))
+                keys[np.uint64(at) + (other if is_barred else np.uint64(BUCKET))] = barred
             keys[at + a] = barred
             span = (high - low + 63) // 64 * 64 if low == 0 else high - low  # in whole vectors
             for b in range(high, low + span):

@@ -6,63 +6,52 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads
+from pyg_ggae._jit import compiled_bare, in_threads
+from pyg_ggae.loss.ops.cpu.lanes import LANES, add_pull
 from pyg_ggae.loss.ops.cpu.traces import row_traces, row_traces_backward
 
-_THREAD_WORK = 2**20  # pairs × n that repay starting a thread
+_THREAD_WORK = 2**23  # pairs × n that repay a thread, which must compete with torch's idle ones
 _MOST_COPIES = 8  # of the gradient: each thread adds to its own
 
 
 def distances(z: Tensor, index: Tensor, metric: str) -> Tensor:
-    return torch.from_numpy(measure(_array(z), _array(index), metric))
+    rows = _largest_differences if metric == "linf" else _euclidean_distances
+    return _forward(rows, index.size(1), z, index)
 
 
 def distances_backward(
     z: Tensor, index: Tensor, distance: Tensor, outer: Tensor, metric: str
 ) -> Tensor:
-    points, pairs, length, rate = map(_array, (z, index, distance, outer))
-    return torch.from_numpy(spread(points, pairs, length, rate, metric))
+    if metric == "linf":
+        return _backward(_along_largest_differences, z, index, distance, outer)
+    padded = pad(z, (0, -z.size(1) % LANES)) if z.size(1) % LANES else z
+    return _backward(_along_differences, padded, index, distance, outer)[
+        :, : z.size(1)
+    ].contiguous()
 
 
 def traces(z: Tensor, index: Tensor, weight: Tensor) -> Tensor:
-    return torch.from_numpy(_forward(row_traces, 2, *map(_array, (z, index, weight))))
+    return _forward(row_traces, 2, z, index, weight)
 
 
 def traces_backward(z: Tensor, index: Tensor, weight: Tensor, outer: Tensor) -> Tensor:
-    return torch.from_numpy(_backward(row_traces_backward, *map(_array, (z, index, weight, outer))))
+    return _backward(row_traces_backward, z, index, weight, outer)
 
 
-def measure(z: np.ndarray, index: np.ndarray, metric: str) -> np.ndarray:
-    """``distances``, of arrays."""
-    if metric == "linf":
-        return _forward(_largest_differences, index.shape[1], z, index)
-    return np.sqrt(_forward(_squared_distances, index.shape[1], z, index))
+def _forward(rows: Callable[..., Any], width: int, *tensors: Tensor) -> Tensor:
+    inputs = [tensor.detach().contiguous().numpy() for tensor in tensors]
+    out = np.zeros((len(inputs[1]), width), inputs[0].dtype)
+    in_threads(lambda a, b: rows(*inputs, out, a, b), len(out), _rows_a_thread(*inputs[:2]))
+    return torch.from_numpy(out)
 
 
-def spread(
-    z: np.ndarray, index: np.ndarray, distance: np.ndarray, outer: np.ndarray, metric: str
-) -> np.ndarray:
-    """``distances_backward``, of arrays."""
-    rows = _along_largest_differences if metric == "linf" else _along_differences
-    return _backward(rows, z, index, distance, outer)
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
-
-
-def _forward(rows: Callable[..., Any], width: int, *inputs: np.ndarray) -> np.ndarray:
-    out, step = np.zeros((len(inputs[1]), width), inputs[0].dtype), _rows_a_thread(*inputs[:2])
-    in_threads(lambda start, stop: rows(*inputs, out, start, stop), len(out), step)
-    return out
-
-
-def _backward(rows: Callable[..., Any], *inputs: np.ndarray) -> np.ndarray:
-    z, size = inputs[0], len(inputs[1])
+def _backward(rows: Callable[..., Any], *tensors: Tensor) -> Tensor:
+    inputs, size = [tensor.detach().contiguous().numpy() for tensor in tensors], len(tensors[1])
     step = max(_rows_a_thread(*inputs[:2]), -(-size // _MOST_COPIES))
-    copies = [aligned_zeros(z.shape, z.dtype) for _ in range(0, size, step)]
-    in_threads(lambda start, stop: rows(*inputs, copies[start // step], start, stop), size, step)
+    copies = [tensors[0].new_zeros(tensors[0].shape) for _ in range(0, size, step)]
+    in_threads(lambda a, b: rows(*inputs, copies[a // step].numpy(), a, b), size, step)
     for copy in copies[1:]:
         copies[0] += copy
     return copies[0]
@@ -74,7 +63,7 @@ def _rows_a_thread(z: np.ndarray, index: np.ndarray) -> int:
 
 
 @compiled_bare
-def _squared_distances(
+def _euclidean_distances(
     z: np.ndarray, index: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     for i in range(np.uint32(start), np.uint32(stop)):
@@ -84,6 +73,8 @@ def _squared_distances(
                 for c in range(z.shape[1]):
                     total += (z[j, c] - z[i, c]) * (z[j, c] - z[i, c])
                 out[i, a] = total
+        for a in range(index.shape[1]):
+            out[i, a] = np.sqrt(out[i, a])
 
 
 @compiled_bare
@@ -100,10 +91,10 @@ def _along_differences(
         for a in range(index.shape[1]):
             if distance[i, a] != 0 and outer[i, a] != 0:
                 j, factor = np.uint32(index[i, a]), outer[i, a] / distance[i, a]
-                for c in range(z.shape[1]):
-                    pull = factor * (z[j, c] - z[i, c])
-                    grad[j, c] += pull
-                    grad[i, c] -= pull
+                for c in range(z.shape[1] // LANES):
+                    add_pull(
+                        z, grad, i * z.shape[1] + c * LANES, j * z.shape[1] + c * LANES, factor
+                    )
 
 
 @compiled_bare
