@@ -15,11 +15,11 @@ from benchmarks.runner import spread
 from pyg_ggae import GeodesicLoader, GeometryPreservingLoss
 from pyg_ggae.transforms import AddLandmarkPE
 
-# Large weights, in the ratio of the full ones, drown the local term, and leave out the edge term.
+# Large weights, in the ratio of the full ones, drown the local term, and leave out the precision term.
 _TERMS = {
     "all": {},
     "no local": {"rank_weight": 7e4, "global_weight": 1e6},
-    "no edge": {"edge_term_weight": 0},
+    "no precision": {"precision_weight": 0},
     "no rank": {"rank_weight": 0},
     "no global": {"global_weight": 0},
 }
@@ -122,7 +122,7 @@ _METHODS = {
 
 
 def report(runner, results):
-    columns = "recall", "spearman", "local", "edge", "rank", "global"
+    columns = "recall", "spearman", "local", "precision", "rank", "global"
     rows = [
         [*job, *(spread(runs, key) if key in runs[0] else "" for key in columns)]
         for job, runs in results.items()

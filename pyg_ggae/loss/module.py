@@ -35,8 +35,8 @@ class GeometryPreservingLoss(Objective):
     """Measures how much an embedding distorts a graph's shortest-path geometry.
 
     After Lim et al., "Graph Geometry-Preserving Autoencoders" (ICML 2024). The value is
-    ``(local + e * edge + r * rank + w * global) / (1 + w)``. The local term looks after near
-    distances, the edge term after exact edge lengths, the rank term after who is near, and the
+    ``(local + p * precision + r * rank + w * global) / (1 + w)``. The local term looks after near
+    distances, the precision term after exact lengths, the rank term after who is near, and the
     global term after the shape at large. With ``metric="cosine"`` the value is a rank term alone.
     That is the form to take for accuracy, clusters and links.
 
@@ -71,7 +71,7 @@ class GeometryPreservingLoss(Objective):
             attribute, which a loop may change.
         global_weight: w, likewise. By default 10, but 4 with ``"normalized"``, and 0 with the
             paper's estimators.
-        edge_term_weight: e, likewise. By default 1 beside ``"stress"``, but 0 if you set both
+        precision_weight: p, likewise. By default 2 beside ``"stress"``, but 0 if you set both
             other weights.
         target: ``[N, m]`` coordinates for the global term, in any unit, such as known positions.
             They place the components relative to each other too. By default
@@ -105,7 +105,7 @@ class GeometryPreservingLoss(Objective):
         bandwidth: float | None = None,
         rank_weight: float | None = None,
         global_weight: float | None = None,
-        edge_term_weight: float | None = None,
+        precision_weight: float | None = None,
         target: ArrayLike | None = None,
         centered: bool = True,
         table_on_host: bool | None = None,
@@ -149,7 +149,7 @@ class GeometryPreservingLoss(Objective):
         is_default_form = (estimator, preserve, metric) == ("stress", "distances", "l2")
         if not is_default_form:
             rank_weight = self._defaults.rank if rank_weight is None else rank_weight
-        has_own_weight, self.edge_term_weight = global_weight is not None, edge_term_weight
+        has_own_weight, self.precision_weight = global_weight is not None, precision_weight
         if not is_default_form and not has_own_weight:
             global_weight = self._defaults.far
         self.rank_weight, self.global_weight = rank_weight, global_weight
@@ -241,7 +241,7 @@ class GeometryPreservingLoss(Objective):
         return self._total(step, batch)
 
     def terms(self, z: Codes, batch: BatchLike | None = None) -> dict[str, Tensor]:
-        """The ``"local"``, ``"edge"``, ``"rank"`` and ``"global"`` terms, as unweighted scalars.
+        """The ``"local"``, ``"precision"``, ``"rank"`` and ``"global"`` terms, as unweighted scalars.
 
         All are computed, whatever their weights, but the cosine form has only ``"rank"``. The
         arguments are those of ``forward``.
@@ -278,7 +278,7 @@ class GeometryPreservingLoss(Objective):
                 scale = abs(float(misalignment(step, target)[1]))
             else:
                 step = Step(step.z, step.block, bandwidth=None, metric=self.metric, training=False)
-                scale = float(stress(step)[1])
+                scale = float(stress(step)[1] * (step.kernel.unit / step.scaled[0]))
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
@@ -296,10 +296,10 @@ class GeometryPreservingLoss(Objective):
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
     def _check_settings(self) -> None:
-        for name in ("rank_weight", "global_weight", "edge_term_weight"):
+        for name in ("rank_weight", "global_weight", "precision_weight"):
             if getattr(self, name) is not None:
                 _checks.positive(name, getattr(self, name), or_zero=True)
-        weights = self.rank_weight, self.global_weight, self.edge_term_weight or 0
+        weights = self.rank_weight, self.global_weight, self.precision_weight or 0
         if self.metric == "cosine" and weights != (1, 0, 0):
             raise ValueError(
                 "metric='cosine' has one term, and so no weights. Leave them out, and multiply "

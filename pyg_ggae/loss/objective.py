@@ -13,7 +13,7 @@ from pyg_ggae.loss.terms.cosine import cosine_rank
 from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.loss.terms.normalized import normalized
 from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
-from pyg_ggae.loss.terms.stress import edge_term, stress, stress_by_node
+from pyg_ggae.loss.terms.stress import precision, stress, stress_by_node
 from pyg_ggae.loss.weights import Weights
 from pyg_ggae.typing import BatchLike
 
@@ -28,7 +28,7 @@ class Objective(Reporting):
     bandwidth: float | None
     rank_weight: float | None
     global_weight: float | None
-    edge_term_weight: float | None
+    precision_weight: float | None
     _defaults: Weights
     _source: Source
     _slicing: LaplacianSlicing | None
@@ -38,13 +38,13 @@ class Objective(Reporting):
         """The factor on each of the ``terms``, such that the loss is their weighted sum."""
         if self.metric == "cosine":
             return {"rank": 1.0}
-        rank, far, edge = self.rank_weight, self.global_weight, self.edge_term_weight
-        if edge is None:
-            edge = self._defaults.edge if rank is None or far is None else 0.0
+        rank, far, exact = self.rank_weight, self.global_weight, self.precision_weight
+        if exact is None:
+            exact = self._defaults.precision if rank is None or far is None else 0.0
         rank = self._defaults.rank if rank is None else rank
         far = self._defaults.far if far is None else far
         local = float(self.preserve == "distances")
-        named = {"local": local, "edge": edge, "rank": rank, "global": far}
+        named = {"local": local, "precision": exact, "rank": rank, "global": far}
         return {name: weight / (1 + far) for name, weight in named.items()}
 
     def _total(self, step: Step, batch: BatchLike | None) -> Tensor:
@@ -61,8 +61,8 @@ class Objective(Reporting):
         with full_precision(step.z):
             if name == "local":
                 return stress(step)[0] if self.estimator == "stress" else self._local(step).mean()
-            if name == "edge":
-                return edge_term(step)
+            if name == "precision":
+                return precision(step)
             if name == "rank":
                 return distance_rank(step) if self.preserve == "distances" else neighbor_rank(step)
             target = step.constant("target", lambda: self._source.target(step.z, step.block, batch))

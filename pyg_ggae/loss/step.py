@@ -1,7 +1,7 @@
 """What the terms of one call share."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -25,15 +25,15 @@ class Step:
     ) -> None:
         self.z, self.block, self.bandwidth, self.metric = z, block, bandwidth, metric
         self._training = training
-        self._scaled: tuple[Tensor, Tensor] | None = None
-        self._near: tuple[Tensor, Tensor] | None = None
-        self._draw: Tensor | None = None
+        self._shared: dict[str, Any] = {}
+
+    def shared(self, name: str, compute: Callable[[], _T]) -> _T:
+        """A result that several terms need, computed once."""
+        return _kept_in(self._shared, name, compute)
 
     def constant(self, name: str, compute: Callable[[], _T]) -> _T:
-        """A result that does not depend on the values of ``z``, and so is kept with the block."""
-        if name not in self.block.constants:
-            self.block.constants[name] = compute()
-        return self.block.constants[name]
+        """One that does not depend on the values of ``z``, and so is kept with the block."""
+        return _kept_in(self.block.constants, name, compute)
 
     @property
     def kernel(self) -> LocalKernel:
@@ -44,10 +44,8 @@ class Step:
     @property
     def scaled(self) -> tuple[Tensor, Tensor]:
         """The size of z, and z in that unit, whose squares neither overflow nor underflow."""
-        if self._scaled is None:
-            size = extent(self.z)
-            self._scaled = size, self.z / size
-        return self._scaled
+        size = self.shared("size", lambda: extent(self.z))
+        return size, self.shared("scaled", lambda: self.z / size)
 
     def distances(self, index: Tensor) -> Tensor:
         """The distances in the scaled z from each row to the rows in its row of ``index``."""
@@ -56,24 +54,22 @@ class Step:
     @property
     def near(self) -> tuple[Tensor, Tensor]:
         """The ``[b, k]`` ``distances`` of the stored pairs, and their squares."""
-        if self._near is None:
-            distance = self.distances(self.block.index)
-            self._near = distance, distance * distance
-        return self._near
+        distance = self.shared("near", lambda: self.distances(self.block.index))
+        return distance, self.shared("squared", lambda: distance * distance)
 
     @property
     def draw(self) -> Tensor:
         """A 31-bit number for each row: random in training, and otherwise a hash of its node id."""
-        if self._draw is None:
-            size, device, n_id = self.z.size(0), self.z.device, self.block.n_id
-            if self._training:
-                self._draw = torch.randint(2**31, (size,), device=device)
-            else:
-                mixed = torch.arange(size, device=device) if n_id is None else send(n_id, device)
-                for factor in (0x2545F491, 0x2C1B3C6D, 0x297A2D39):
-                    mixed = ((mixed ^ (mixed >> 15)) * factor + 1) & (2**31 - 1)
-                self._draw = mixed
-        return self._draw
+        return self.shared("draw", self._new_draw)
+
+    def _new_draw(self) -> Tensor:
+        size, device, n_id = self.z.size(0), self.z.device, self.block.n_id
+        if self._training:
+            return torch.randint(2**31, (size,), device=device)
+        mixed = torch.arange(size, device=device) if n_id is None else send(n_id, device)
+        for factor in (0x2545F491, 0x2C1B3C6D, 0x297A2D39):
+            mixed = ((mixed ^ (mixed >> 15)) * factor + 1) & (2**31 - 1)
+        return mixed
 
     def groups(self, label: Tensor | None) -> Tensor:
         """``[b]`` labels, from ``label`` if it is given. Sampled pairs lie within a label.
@@ -87,3 +83,9 @@ class Step:
         if label is None:
             return takes_part.long() - 1
         return torch.where(takes_part, label, -1).long()
+
+
+def _kept_in(known: dict[str, Any], name: str, compute: Callable[[], _T]) -> _T:
+    if name not in known:
+        known[name] = compute()
+    return known[name]

@@ -11,11 +11,11 @@ _SMALL_WORLD_RADIUS = 3.0  # in spacings; citation and social graphs measure 2 t
 
 
 class Weights(NamedTuple):
-    """r, w and e."""
+    """r, w and p."""
 
     rank: float
     far: float
-    edge: float
+    precision: float
 
 
 def default_weights(estimator: str, preserve: str, metric: str) -> Weights:
@@ -26,7 +26,7 @@ def default_weights(estimator: str, preserve: str, metric: str) -> Weights:
     if metric == "linf":  # its target has nearly true distances, which the other terms would spoil
         return Weights(0.0, 100.0, 0.0)
     if estimator == "stress":
-        return Weights(_RANK, _GLOBAL, 1.0)
+        return Weights(_RANK, _GLOBAL, 2.0)
     return Weights(0.0, 4.0 if estimator == "normalized" else 0.0, 0.0)
 
 

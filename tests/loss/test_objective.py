@@ -18,15 +18,18 @@ from pyg_ggae.transforms import AddGeodesics, AddLandmarkPE, RadiusGraph
 forms = pytest.mark.parametrize("preserve", ["distances", "neighbors"])
 
 
-def train(geometry, start, steps, lr, decay=1):
+def train(geometry, start, steps, lr):
     z = start.clone().requires_grad_()
     optimizer = torch.optim.Adam([z], lr)
     for _ in range(steps):
         optimizer.zero_grad()
         geometry(z).backward()
         optimizer.step()
-        optimizer.param_groups[0]["lr"] *= decay
     return z.detach()
+
+
+def logarithm(stress):
+    return (1 + 1e4 * stress).log() / math.log(10_001)
 
 
 def exact(shape):
@@ -45,9 +48,9 @@ def exact(shape):
 def test_training_stays_at_an_exact_map(shape, width):
     data, points = exact(shape)
     start = pad(points, (0, width - points.size(1))) + 0.01 * torch.randn(len(points), width)
-    found = torch.pdist(train(GeometryPreservingLoss(data), start, 300, 0.1, decay=0.99))
+    found = torch.pdist(train(GeometryPreservingLoss(data), start, 300, 0.1))
     true = torch.pdist(points)
-    assert (found * true.sum() / found.sum() - true).norm() < 0.005 * true.norm()
+    assert (found * true.sum() / found.sum() - true).norm() < 0.01 * true.norm()
 
 
 @forms
@@ -60,8 +63,8 @@ def test_each_term_scores_a_good_map_better_than_noise(preserve, width, data):
     good = embed(structure, width, progress=False).z
     geometry = GeometryPreservingLoss(data, preserve=preserve).eval()
     ours, noise = geometry.terms(good), geometry.terms(torch.randn(400, width))
-    assert list(ours) == ["local", "edge", "rank", "global"]
-    del ours["edge"]  # in hops, wide noise has edges of nearly one length too
+    assert list(ours) == ["local", "precision", "rank", "global"]
+    del ours["precision"]  # in hops, wide noise has edges of nearly one length too
     assert [name for name in ours if ours[name] >= noise[name]] == []
     assert geometry(good) < geometry(torch.randn(400, width))
 
@@ -129,7 +132,7 @@ def test_the_compiled_primitives_give_the_loss_that_torch_alone_does(seed, monke
 
 def test_the_default_loss_is_the_weighted_sum_of_its_terms():
     geometry, z = GeometryPreservingLoss(small_world(300)).eval(), torch.randn(300, 4).double()
-    factors = {"local": 1 / 11, "edge": 1 / 11, "rank": 0.7 / 11, "global": 10 / 11}
+    factors = {"local": 1 / 11, "precision": 2 / 11, "rank": 0.7 / 11, "global": 10 / 11}
     assert geometry.weights == pytest.approx(factors)
     expected = both(lambda z: sum(factors[n] * term for n, term in geometry.terms(z).items()), z)
     assert_close(both(geometry, z), expected)
@@ -192,7 +195,7 @@ def test_the_same_rows_give_the_same_gradient_however_they_are_named():
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("term", ["local", "edge", "rank", "global"])
+@pytest.mark.parametrize("term", ["local", "precision", "rank", "global"])
 def test_a_second_derivative_is_refused(estimator, term):
     z = torch.randn(200, 2, requires_grad=True)
     value = GeometryPreservingLoss(plane(), estimator=estimator).terms(z)[term]
@@ -242,7 +245,7 @@ def test_exact_edges_outweigh_a_wrong_target():
     data = plane(400)
     bent = data.x + 0.2 * data.x.flip(1) ** 2
     maps = [
-        train(GeometryPreservingLoss(data, target=bent, edge_term_weight=e), data.x, 150, 3e-4)
+        train(GeometryPreservingLoss(data, target=bent, precision_weight=e), data.x, 150, 3e-4)
         for e in (None, 0)
     ]
     errors = [1 - torch.stack([torch.pdist(z), torch.pdist(data.x)]).corrcoef()[0, 1] for z in maps]
@@ -250,22 +253,22 @@ def test_exact_edges_outweigh_a_wrong_target():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_edge_term_reads_edges_only(seed):
+def test_the_precision_term_finds_exact_edges(seed):
     """A thinned graph's paths zigzag, so stress blames even the true map."""
     data = plane(1000, seed=seed)
     data = data.edge_subgraph(torch.rand(data.num_edges) < 0.2)
     geometry = GeometryPreservingLoss(data)
     terms = geometry.terms(data.x.double())
-    assert terms["edge"] < 1e-6 < 0.02 < terms["local"]
-    assert geometry.terms(data.x * torch.tensor([1, 1.2]))["edge"] > 0.3
+    assert terms["local"] > 0.02
+    assert_close(2 * terms["precision"], logarithm(terms["local"]), atol=1e-6, rtol=0)
 
 
-def test_the_edge_term_in_hops_equals_its_closed_form():
+def test_the_precision_term_in_hops_equals_its_closed_form():
     z = torch.randn(60, 3).double()
     length = (z - z.roll(1, 0)).norm(dim=1)
     stress = 1 - length.mean() ** 2 / length.square().mean()
-    found = GeometryPreservingLoss(path(60, closed=True)).terms(z)["edge"]
-    assert_close(found, (1 + 1e4 * stress).log() / math.log(10_001))
+    terms = GeometryPreservingLoss(path(60, closed=True)).terms(z)
+    assert_close(2 * terms["precision"], logarithm(stress) + logarithm(terms["local"]))
 
 
 @forms

@@ -1,40 +1,42 @@
-"""The default local term, which is stress on the batch kernel, and the edge term. Both are ours."""
+"""Stress on the batch kernel, as the default local term and in the precision term. Ours."""
 
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from pyg_ggae.graph.spacing import TIE
 from pyg_ggae.loss.numerics import divide
 from pyg_ggae.loss.step import Step
 
-_EXACT = 1e-4  # the stress of errors of 1%, below which the edge term's slope no longer grows
+_EXACT = 1e-4  # the stress of errors of 1%, below which the precision term's slope no longer grows
 
 
 def stress(step: Step) -> tuple[Tensor, Tensor]:
-    """1 − (Σ c·d·δ)² / (Σ c·δ² · Σ c·d²), and the best scale s."""
-    value, best = _stress(step, step.constant("stress", lambda: _factors(step, step.kernel.weight)))
-    return value, best * (step.kernel.unit / step.scaled[0])
+    """1 − (Σ c·d·δ)² / (Σ c·δ² · Σ c·d²), and the best scale in the step's own units."""
+    factors = step.constant("stress", lambda: _factors(step, step.kernel.weight))
+    return step.shared("stress", lambda: _stress(step, factors))
 
 
 def stress_by_node(step: Step) -> Tensor:
     """Each row's Σ_j c_ij·(s·d_ij − δ_ij)², in a unit that makes their mean the stress."""
     kernel = step.kernel
-    best = _stress(step, _factors(step, kernel.weight))[1]
-    error = kernel.ratio - best * kernel.shrink[:, None] * step.near[0]
+    error = kernel.ratio - stress(step)[1] * kernel.shrink[:, None] * step.near[0]
     squares = (kernel.weight * error.square()).sum(1) / kernel.full_moment
     return divide(squares, (kernel.moment / kernel.full_moment).mean())
 
 
-def edge_term(step: Step) -> Tensor:
-    """The logarithm of the edges' stress, brought into [0, 1].
+def precision(step: Step) -> Tensor:
+    """The logarithms of the stress and of the edges' own stress, with a mean in [0, 1].
 
-    An edge's length is a measurement, but a longer path is only an upper bound, and all other terms
-    rest on such paths. The logarithm lets the edges count the more, the better they fit.
+    A logarithm's slope grows as its argument falls. So where a map can have exact lengths, those
+    come to outweigh the rank term and the global term, which both have a bias. The edges count by
+    themselves too: their lengths are measurements, while a longer path may zigzag.
     """
     factors = step.constant("edges", lambda: _factors(step, step.kernel.weight * _is_edge(step)))
-    return (_stress(step, factors)[0] / _EXACT).log1p() / math.log1p(1 / _EXACT)
+    both = torch.stack([stress(step)[0], _stress(step, factors)[0]])
+    return (both / _EXACT).log1p().mean() / math.log1p(1 / _EXACT)
 
 
 def _is_edge(step: Step) -> Tensor:
@@ -61,7 +63,7 @@ def _factors(step: Step, weight: Tensor) -> _Factors:
 
 
 def _stress(step: Step, factors: _Factors) -> tuple[Tensor, Tensor]:
-    """The stress, which is 0 without pairs, and the best scale in the step's own units."""
+    """The stress, which is 0 without pairs, and the best scale."""
     distance, squared = step.near
     mixed = (factors.mixed * distance).sum()
     best = divide(mixed, (factors.latent * squared).sum())
