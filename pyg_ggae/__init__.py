@@ -3,6 +3,7 @@
 from pyg_ggae import datasets, layout, metrics, models, plot, transforms
 from pyg_ggae.embedding.embed import embed
 from pyg_ggae.embedding.result import Embedding
+from pyg_ggae.graph.edge_list import from_edge_list
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.loader.loader import GeodesicLoader
 from pyg_ggae.loss.module import GeometryPreservingLoss
@@ -19,6 +20,7 @@ __all__ = [
     "datasets",
     "embed",
     "fit",
+    "from_edge_list",
     "layout",
     "metrics",
     "models",

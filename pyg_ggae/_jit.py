@@ -4,8 +4,10 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -69,6 +71,19 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
+_SHOWS_BARS = ContextVar("shows_bars", default=True)
+
+
+@contextmanager
+def progress_bars(shown: bool) -> Iterator[None]:
+    """Says whether the searches that run within it may show theirs."""
+    token = _SHOWS_BARS.set(shown)
+    try:
+        yield
+    finally:
+        _SHOWS_BARS.reset(token)
+
+
 def in_threads(
     work: Callable[[int, int], object], total: int, step: int, label: str | None = None
 ) -> None:
@@ -95,7 +110,7 @@ def in_threads(
         pool.submit(take_turns) for _ in range(min(torch.get_num_threads(), -(-total // step)) - 1)
     ]
     try:
-        if label is None:
+        if label is None or not _SHOWS_BARS.get():
             take_turns()
         else:
             with tqdm(total=total, desc=label, delay=3, leave=False) as bar:

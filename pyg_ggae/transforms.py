@@ -14,16 +14,31 @@ from torch_geometric.utils import is_sparse, to_undirected
 from pyg_ggae import _checks
 from pyg_ggae.graph.attached import attributes
 from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.convert import as_data, frame_names, from_sparse, is_square_sparse
-from pyg_ggae.graph.features import Features, as_matrix, is_frame, is_instance
+from pyg_ggae.graph.convert import (
+    as_data,
+    from_entries,
+    is_edge_list,
+    is_square,
+    points_as_data,
+    square_entries,
+)
+from pyg_ggae.graph.features import Features, as_matrix
 from pyg_ggae.graph.geodesics import check_bounds
 from pyg_ggae.graph.lengths import WALK, EdgeLength, as_column, inverse_affinities
+from pyg_ggae.graph.names import index_names
 from pyg_ggae.graph.points import METRICS, as_points, close_pairs, nearest_pairs, pair_lengths
 from pyg_ggae.graph.positions import positions_by_graph
 from pyg_ggae.graph.read import MATRICES, connectivity, graph_labels, read_edges
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
-__all__ = ["AddGeodesics", "AddLandmarkPE", "AffinityToLength", "KNNGraph", "RadiusGraph"]
+__all__ = [
+    "AddGeodesics",
+    "AddLandmarkPE",
+    "AffinityToLength",
+    "DropDirections",
+    "KNNGraph",
+    "RadiusGraph",
+]
 
 
 class _Transform(BaseTransform):
@@ -143,8 +158,8 @@ class KNNGraph(_Transform):
     directions, and ``edge_length``. No edge joins two graphs of a ``Batch``.
 
     Equal points count as one: each gets ``k`` distinct neighbours, and edges of length 0 to up to
-    ``k`` of its copies. The search is exact, except that dense points of over 16 dimensions go
-    through an approximate index once N²·dimensions exceeds 1.4e11. Sparse points take N² time.
+    ``k`` of its copies. The search is exact, except that dense points of over 16 dimensions search
+    only their nearest 32 of √N cells once N²·dimensions exceeds 1.4e11. Sparse points take N² time.
 
     Args:
         k: The number of neighbours that each point chooses.
@@ -182,9 +197,7 @@ def _connect(
     data: Data | MatrixLike, attr: str | None, metric: str, rule: Callable[[Features], Tensor]
 ) -> Data:
     """``data`` with the edges that ``rule`` finds among the points of each of its graphs."""
-    if not isinstance(data, Data):
-        x = as_matrix(data, "the points")
-        data = Data(x=x, num_nodes=x.shape[0], node_names=frame_names(data))
+    data = data if isinstance(data, Data) else points_as_data(data)
     name = attr or ("pos" if "pos" in data else "x")
     points = as_points(data[name], f"data.{name}", metric) if name in data else None
     if points is None or points.shape[0] < 2:
@@ -202,6 +215,7 @@ def _connect(
     for key in {*data.edge_attrs(), *MATRICES}:
         del data[key]
     data.edge_index, data.edge_length = index.to(device), pair_lengths(points, index).to(device)
+    data.x_metric = metric if name == "x" else None
     if "ptr" in data and hasattr(data, "_slice_dict"):  # so that batch[i] finds its edges
         cuts, first = torch.searchsorted(index[0], data.ptr.cpu()), data.ptr[:-1].cpu()
         kept = [key for key in data._slice_dict if key in data]
@@ -285,14 +299,24 @@ def _with_walk_lengths(data: PyGData, attr: str | None) -> PyGData:
 
 
 def _affinity_graph(data: GraphLike, attr: str) -> PyGData:
-    if isinstance(data, (Data, HeteroData)) or is_instance(data, "networkx", "Graph"):
+    if not hasattr(data, "shape") or is_edge_list(data):
         return as_data(data)
-    if is_frame(data) and not data.index.equals(data.columns):
-        return as_data(data)
-    names = frame_names(data)
-    if not is_square_sparse(data):
-        matrix = as_matrix(data, "the affinities")
-        if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"Affinities must be square, not of shape {list(matrix.shape)}.")
-        data = matrix.to_sparse()
-    return from_sparse(data, attr).update(Data(node_names=names))
+    if not is_square(data):
+        raise ValueError(
+            f"Affinities must be square, with the same labels on both sides, not of shape "
+            f"{list(data.shape)}. For a table of edges, call pyg_ggae.from_edge_list first."
+        )
+    return from_entries(square_entries(data), attr).update(Data(node_names=index_names(data)))
+
+
+class DropDirections(_Transform):
+    """Says that every edge of a graph counts both ways, at the lesser of its lengths.
+
+    All calls read edges so, but ``metric="linf"`` refuses one-way edges until you have said it.
+    It takes any graph, and returns a ``Data`` or a ``HeteroData`` with the same edges.
+    """
+
+    def forward(self, data: GraphLike) -> PyGData:
+        data = as_data(data)
+        data.has_directions = False
+        return data

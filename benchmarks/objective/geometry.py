@@ -15,7 +15,7 @@ from benchmarks.runner import spread
 from pyg_ggae import GeodesicLoader, GeometryPreservingLoss
 from pyg_ggae.transforms import AddLandmarkPE
 
-# Large weights, in the ratio of the full ones, drown the local term, and leave out the precision term.
+# Large weights, in the ratio of the full ones, drown the local and the precision term.
 _TERMS = {
     "all": {},
     "no local": {"rank_weight": 7e4, "global_weight": 1e6},

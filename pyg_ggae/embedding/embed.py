@@ -6,20 +6,21 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, layout
 from pyg_ggae._checkpoint import Checkpoint
-from pyg_ggae.embedding import pieces
+from pyg_ggae._jit import progress_bars
 from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS
 from pyg_ggae.embedding.cosine.embed import from_edges, from_features
 from pyg_ggae.embedding.cosine.training import encoder_steps
 from pyg_ggae.embedding.encoder import STEPS, Training, are_constant, with_encoder
-from pyg_ggae.embedding.result import Embedding, of_layout
-from pyg_ggae.graph.convert import as_data, is_edge_list
-from pyg_ggae.graph.features import Features, is_frame, node_features
+from pyg_ggae.embedding.result import Embedding, of_layout, with_features
+from pyg_ggae.graph.convert import as_data
+from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.graph.names import column_names, node_features
 from pyg_ggae.graph.read import EdgeType, of_nodes, walks_for_hops
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
@@ -54,9 +55,9 @@ def embed(
 ) -> Embedding:
     """Embeds a graph so that distances between nodes follow its shortest paths.
 
-    It lays the graph out from its edges. If there are features, or you give an encoder, it then
-    trains that towards the layout, so that new points can be placed. Print the result to see what
-    was done, and how well.
+    It lays the graph out from its edges. If there are features, the result keeps them, so that
+    ``transform`` can place new points among their nearest. Print it to see what was done, and how
+    well.
 
     For accuracy, clusters and links take ``metric="cosine"``, which gives unit vectors. With
     features, they are a trained ``GGAE``'s output, propagated over the graph.
@@ -66,9 +67,9 @@ def embed(
         dim: The number of coordinates: by default 2, or in the cosine form 128.
         x: The nodes' features, if not ``data.x``. A DataFrame's index may hold the nodes' names.
         method: What gives ``z``. ``"coordinates"`` is the layout, and trains nothing.
-            ``"encoder"`` is the encoder's output. ``"auto"`` takes your own encoder's output, but
-            the stock encoder's only if it scores as well as the layout. In the cosine form
-            ``"coordinates"`` ignores the features, and ``"auto"`` propagates the encoder's output.
+            ``"encoder"`` is the output of an encoder that is trained towards the layout. ``"auto"``
+            is the first, unless you pass an ``encoder``. In the cosine form ``"coordinates"``
+            ignores the features, and ``"auto"`` propagates an encoder's output if there are any.
         preserve: ``"distances"``, the default, or ``"neighbors"`` to keep who is near at their
             expense.
         metric: How ``z`` is measured: ``"l2"``, or ``"linf"`` for the largest difference along any
@@ -86,8 +87,8 @@ def embed(
         node_type: As for ``Geodesics``.
         edge_types: As for ``Geodesics``.
         seed: Fixes the result, and leaves your own random state alone.
-        steps: The most steps of training, by default 2,000. Without an encoder, those of the
-            layout. The cosine form takes 3·√N, or 24 without features.
+        steps: With ``method="encoder"`` the most steps of training, by default 2,000; otherwise
+            those of the layout. The cosine form takes 3·√N, or 24 without features.
         device: Where the encoder trains; by default where it is, or else where ``data.x`` is. The
             cosine form's free coordinates train there too.
         checkpoint: A file to keep the progress in. After an interruption, the same call resumes
@@ -100,66 +101,55 @@ def embed(
     if is_by_angle and dim < 2:
         raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
     steps = None if steps is None else _checks.count("steps", steps)
-    frame = data if x is None and not is_edge_list(data) else x
     data = data if isinstance(data, Geodesics) else as_data(data)
     options = {"edge_length": edge_length, "k": k, "node_mask": node_mask, "edge_mask": edge_mask}
     if is_by_angle and not isinstance(data, Geodesics):
         options["edge_length"] = walks_for_hops(data, edge_length, node_type, edge_types)
         options["k"] = "degree" if k is None else k
-    given = _table(data, **options, node_type=node_type, edge_types=edge_types)
-    x = _of_nodes(data, "x", given) if x is None else x
-    x = None if x is None else node_features(x, given.names, given.num_nodes)
-    trains = _trains(method, x, encoder, num_neighbors)
-    edge_index = None
-    if encoder is not None and takes_edges(encoder):
-        is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
-        edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(given)
 
-    def training(default_steps: int) -> Training:
-        run = {"graph": given.fingerprint.lengths, "k": given.k, "seed": seed, "trains": trains}
-        saved = Checkpoint(checkpoint, **run, **goal._asdict())
-        return Training(steps or default_steps, num_neighbors, device, saved, progress)
+    with torch.inference_mode(False), progress_bars(progress), own_random_state(seed, device):
+        table = _table(data, **options, node_type=node_type, edge_types=edge_types)
+        columns, x_metric = column_names(data if x is None else x), None
+        if x is None and data is not table:
+            x, x_metric = of_nodes(data, "x", table.node_type), getattr(data, "x_metric", None)
+        x = None if x is None else node_features(x, table.names, table.num_nodes)
+        trains = _trains(method, is_by_angle, x, encoder, num_neighbors)
+        edge_index = None
+        if encoder is not None and takes_edges(encoder):
+            is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
+            edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(table)
 
-    if is_by_angle and not trains:
-        return from_edges(given, dim, seed, training(FREE_STEPS))
-    if is_by_angle:
-        with own_random_state(seed, device):
-            plan, propagates = training(encoder_steps(given)), method != "encoder"
-            result = from_features(given, encoder, x, edge_index, dim, plan, propagates=propagates)
-    else:
-        pos, is_batch = _of_nodes(data, "pos", given), isinstance(data, Batch)
-        table = given if is_batch else pieces.joined(given, [pos, x], node_mask)
-        own: dict[str, Any] = {} if trains else {"steps": steps, "checkpoint": checkpoint}
-        result = _laid_out(table, given, goal, (x, pos), seed=seed, progress=progress, **own)
-        if not trains:
-            _warn("no encoder is trained", device=device)
-            if result.quality["is_planar"]:
-                _warn("the graph is a planar realisation, solved directly", **own)
-            return result
-        with own_random_state(seed, device):
-            plan, gives_z = training(STEPS), method == "encoder" or encoder is not None
+        def training(default_steps: int) -> Training:
+            run = {"graph": table.fingerprint.lengths, "k": table.k, "seed": seed, "trains": trains}
+            saved = Checkpoint(checkpoint, **run, **goal._asdict())
+            return Training(steps or default_steps, num_neighbors, device, saved, progress)
+
+        if is_by_angle and trains:
+            plan, propagates = training(encoder_steps(table)), method != "encoder"
+            result = from_features(table, encoder, x, edge_index, dim, plan, propagates=propagates)
+        elif is_by_angle:
+            result = from_edges(table, dim, seed, training(FREE_STEPS))
+        elif trains:
+            z = layout.coordinates(table, **goal._asdict(), seed=seed, progress=progress)
             result = with_encoder(
-                result, table, encoder, x, edge_index, plan, gives_z=gives_z, is_batch=is_batch
+                of_layout(z, table, goal), table, encoder, x, edge_index, training(STEPS)
             )
+        else:
+            if device is not None:
+                warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=2)
+            own: dict[str, Any] = {"steps": steps, "checkpoint": checkpoint, "progress": progress}
+            result = of_layout(
+                layout.coordinates(table, **goal._asdict(), seed=seed, **own), table, goal
+            )
+            if x is not None and not are_constant(x):
+                result = with_features(result, table, x, _first(x_metric))
     result.num_neighbors = None if num_neighbors is None else list(num_neighbors)
-    if is_frame(frame) and x is not None:
-        result.columns = [str(label) for label in frame.columns]
+    result.columns = None if x is None else columns
     return result
 
 
-def _laid_out(
-    table: Geodesics,
-    given: Geodesics,
-    goal: Goal,
-    points: tuple[MatrixLike | None, ...],
-    **options: Any,
-) -> Embedding:
-    """The layout of ``table``, which is the ``given`` graph or that one joined."""
-    z = layout.planar(table, *points) if goal == (2, "distances", "l2") else None
-    is_planar = z is not None
-    if z is None:
-        z = layout.coordinates(table, **goal._asdict(), **options)
-    return of_layout(z, table, given, goal, is_planar=is_planar)
+def _first(metric: str | list[str] | None) -> str | None:
+    return metric[0] if isinstance(metric, list) else metric  # a Batch lists each graph's
 
 
 def _both_ways(table: Geodesics) -> Tensor:
@@ -178,12 +168,12 @@ def _table(data: PyGData | Geodesics, **options: Any) -> Geodesics:
     return data
 
 
-def _of_nodes(data: PyGData | Geodesics, name: str, table: Geodesics) -> MatrixLike | None:
-    return None if data is table else of_nodes(data, name, table.node_type)
-
-
 def _trains(
-    method: str, x: Features | None, encoder: nn.Module | None, hops: Sequence[int] | None
+    method: str,
+    is_by_angle: bool,
+    x: Features | None,
+    encoder: nn.Module | None,
+    hops: Sequence[int] | None,
 ) -> bool:
     """Whether an encoder is to be trained, if the arguments agree on that."""
     if method not in _METHODS:
@@ -198,10 +188,5 @@ def _trains(
             "method='encoder' needs features that tell the nodes apart, but there are none, or all "
             "rows of data.x are equal. Pass x= or an encoder=, or leave method= out."
         )
-    return can_train and method != "coordinates"
-
-
-def _warn(reason: str, **unused: object) -> None:
-    for name, value in unused.items():
-        if value is not None:
-            warnings.warn(f"{name}= has no effect, since {reason}.", stacklevel=3)
+    is_asked = encoder is not None or method == "encoder" or (is_by_angle and method == "auto")
+    return can_train and is_asked

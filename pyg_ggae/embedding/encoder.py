@@ -12,8 +12,7 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _archive
 from pyg_ggae._checkpoint import Checkpoint, checksum
-from pyg_ggae.embedding.pieces import are_alike
-from pyg_ggae.embedding.quality import measure
+from pyg_ggae.embedding.quality import held_out_scores
 from pyg_ggae.embedding.result import Embedding, judged
 from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
@@ -22,6 +21,7 @@ from pyg_ggae.graph.read import Edges
 from pyg_ggae.layout.packing import GAP, apart
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.ops.rotation import nearest_rotation
+from pyg_ggae.loss.setup import has_edges
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
 from pyg_ggae.training.encoding import Inputs, takes_ids
 from pyg_ggae.training.fit import fit
@@ -30,8 +30,7 @@ from pyg_ggae.training.fit import fit
 STEPS, _BATCH_SIZE, _RATE = 2000, 1024, 5e-3
 _PATIENCE = 6  # checks; at this rate, fewer can fail by chance on features that fit exactly
 _HELD_OUT, _MOST_HELD_OUT, _FEWEST_HELD_OUT = 0.1, 500, 10  # a share, and numbers of nodes
-_TOLERANCE = 0.005  # in recall and in Spearman, within which the encoder counts as equally good
-# A planar realisation and a map of neighbours are to be copied. Paths would distort them.
+# A map of neighbours is to be copied. Paths would distort it.
 _COPYING: dict[str, Any] = {"rank_weight": 0, "global_weight": 30}
 _POSITIONS = 32  # for an encoder whose first layer takes any width
 
@@ -53,17 +52,14 @@ def with_encoder(
     x: Features | None,
     edge_index: Tensor | None,
     training: Training,
-    *,
-    gives_z: bool,
-    is_batch: bool,
 ) -> Embedding:
-    """``layout`` with a trained encoder, whose output is ``z`` if it ``gives_z`` or is as good."""
+    """``layout`` with the output of an encoder that was trained towards it."""
     is_stock, is_by_id = encoder is None, False
     if x is None:
         assert encoder is not None
         is_by_id = takes_ids(encoder, table.num_nodes)
         x = torch.arange(table.num_nodes) if is_by_id else _positions(encoder, table)
-    overlays = layout.metric == "l2" and not is_by_id and are_alike(table, x, is_batch)
+    overlays = layout.metric == "l2" and not is_by_id and table.batch is not None
     geometry = _loss(layout, table, overlays)
     held_out = None if is_by_id else _held_out_nodes(table)  # an id tells nothing about another
     if training.checkpoint.path is not None:
@@ -74,7 +70,8 @@ def with_encoder(
         encoder = _train_own(encoder, x, edge_index, layout.z.size(1), geometry, held_out, training)
 
     codes = Inputs(encoder, x, edge_index, training.num_neighbors).encode_all()
-    rotation, shift, scale = _alignment(codes, layout.z, turns=layout.metric == "l2")
+    joined = has_edges(table).cpu()
+    rotation, shift, scale = _alignment(codes[joined], layout.z[joined], layout.metric == "l2")
     if is_stock and not overlays:
         assert isinstance(encoder, FeatureEncoder)
         encoder.move(rotation, shift)
@@ -84,35 +81,21 @@ def with_encoder(
     gap = GAP * float(table.spacing.median())
     z = torch.from_numpy(apart((scale * codes).numpy(), table.component.numpy(force=True), gap))
 
-    own = judged(replace(layout, z=z, method="encoder"), table)
-    is_as_good = all(
-        own.quality[s] >= layout.quality[s] - _TOLERANCE for s in ("recall", "spearman")
-    ) and (layout.metric == "l2" or own.quality["error"] <= layout.quality["error"])
-    result = replace(own if gives_z or is_as_good else layout, encoder=encoder, scale=scale)
-    result.quality["overlaid"] = float(
-        overlays or (result.z is z and not torch.equal(z, scale * codes))
-    )
+    result = judged(replace(layout, z=z, method="encoder", encoder=encoder, scale=scale), table)
+    result.quality["overlaid"] = float(overlays or not torch.equal(z, scale * codes))
     if held_out is not None:
-        placed = (
-            z
-            if overlays or result.z is z
-            else result.z.index_copy(0, held_out, scale * codes[held_out])
-        )
-        scores = measure(placed, table.whole_graph, layout.metric, held_out)
-        result.quality.update({f"held_out_{name}": scores[name] for name in ("recall", "spearman")})
+        result.quality |= held_out_scores(z, table.joined_graph, layout.metric, held_out)
     return result
 
 
 def _loss(layout: Embedding, table: Geodesics, overlays: bool) -> GeometryPreservingLoss:
-    """The layout is the target, unless components are to lie where the encoder likes."""
+    """The layout is the target, unless separate graphs are to lie where the encoder likes."""
     if overlays:
         return GeometryPreservingLoss(table, preserve=layout.preserve, check_graph=False)
-    if layout.metric == "linf":
-        return GeometryPreservingLoss(table, metric="linf", target=layout.z, check_graph=False)
-    if layout.quality["is_planar"] or layout.preserve == "neighbors":
-        table = table.measured_in(layout.z)
-        return GeometryPreservingLoss(table, target=layout.z, check_graph=False, **_COPYING)
-    return GeometryPreservingLoss(table, target=layout.z, check_graph=False)
+    options: dict[str, Any] = {"metric": layout.metric}
+    if layout.preserve == "neighbors":
+        table, options = table.measured_in(layout.z), _COPYING
+    return GeometryPreservingLoss(table, target=layout.z, check_graph=False, **options)
 
 
 def _positions(encoder: nn.Module, table: Geodesics) -> Tensor:
@@ -128,7 +111,7 @@ def _positions(encoder: nn.Module, table: Geodesics) -> Tensor:
 
 def _held_out_nodes(table: Geodesics) -> Tensor | None:
     """A tenth of the nodes that have edges, up to 500; or none if those are too few to judge."""
-    nodes = (table.component_size[table.component] > 1).nonzero().flatten().cpu()
+    nodes = has_edges(table).nonzero().flatten().cpu()
     count = min(int(_HELD_OUT * len(nodes)), _MOST_HELD_OUT)
     return nodes[torch.randperm(len(nodes))[:count]] if count >= _FEWEST_HELD_OUT else None
 
@@ -151,7 +134,8 @@ def _train_stock(
     if "scaling.origin" in state:
         encoder.scaling.load_state_dict(_archive.section(state, "scaling."))
     else:
-        encoder.scaling.adapt_to(x)
+        kept = geometry.geodesics.node_mask if geometry.geodesics else None
+        encoder.scaling.adapt_to(x if kept is None else x[np.flatnonzero(kept)])
         state.update(encoder.scaling.state_dict(prefix="scaling."))
     device = training.device or getattr(x, "device", None)
     _fit(

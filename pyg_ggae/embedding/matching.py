@@ -5,19 +5,17 @@ from collections.abc import Hashable
 import numpy as np
 
 from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.names import positions_of
 
 _OTHER_UNIT = 1.5  # the factor by which most lengths may change, as travel times do
 
 
 def rows_by_name(old: list[Hashable], new: list[Hashable] | None) -> np.ndarray:
     """The row of each ``new`` node, if the ``old`` keep theirs and the others follow."""
-    row = {name: i for i, name in enumerate(old)}
-    if missing := row.keys() - set(new or ()):
-        raise ValueError(
-            f"This graph lacks {len(missing)} of the embedded nodes, such as {missing.pop()!r}. "
-            "Give the whole enlarged graph, with the same names."
-        )
-    return np.array([row.setdefault(name, len(row)) for name in new or ()])
+    rows = np.full(len(new or ()), -1)
+    rows[positions_of(old, new or (), "The enlarged graph")] = np.arange(len(old))
+    rows[rows < 0] = np.arange(len(old), len(rows))
+    return rows
 
 
 def rows_by_type(old: dict[str, int], new: dict[str, int]) -> np.ndarray:
@@ -29,12 +27,12 @@ def rows_by_type(old: dict[str, int], new: dict[str, int]) -> np.ndarray:
 
 
 def require_same_nodes(
-    size: int, index: np.ndarray, length: np.ndarray | None, graph: Graph
+    size: int, index: np.ndarray, length: np.ndarray | None, graph: Graph, are_known: bool
 ) -> None:
     """Raises unless ``graph`` begins with the ``size`` nodes that had these edges.
 
     Edges may have come or gone. But a node that has lost half of its own, and has gained others to
-    old nodes, is taken for another node.
+    old nodes, is taken for another node, unless the nodes ``are_known`` by their names or features.
     """
     now, now_length = graph.edges()
     among_old = now[1] < size
@@ -44,9 +42,9 @@ def require_same_nodes(
     had, same = (np.bincount(ends.ravel(), minlength=size) for ends in (index, index[:, kept]))
     is_old_edge = (had[now] > 0).all(0)
     gained = np.bincount(now[:, is_old_edge].ravel(), minlength=size) > same
-    if graph.num_nodes < size or 2 * len(kept) < index.shape[1]:
+    if graph.num_nodes < size or (2 * len(kept) < index.shape[1] and not are_known):
         cause = f"lacks some of the {size} embedded nodes, or most of their edges"
-    elif len(moved := np.flatnonzero((had > 0) & (2 * same <= had) & gained)):
+    elif not are_known and len(moved := np.flatnonzero((had > 0) & (2 * same <= had) & gained)):
         cause = f"gives {len(moved)} embedded nodes other neighbours (first: node {moved[0]})"
     elif length is not None and _have_changed(length[kept], now_length[found]):
         raise ValueError(
@@ -62,4 +60,4 @@ def require_same_nodes(
 
 
 def _have_changed(old: np.ndarray, new: np.ndarray) -> bool:
-    return bool(np.mean(np.maximum(old, new) > _OTHER_UNIT * np.minimum(old, new)) > 0.5)
+    return 2 * np.sum(np.maximum(old, new) > _OTHER_UNIT * np.minimum(old, new)) > len(old)

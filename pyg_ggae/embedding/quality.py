@@ -12,12 +12,12 @@ from pyg_ggae.metrics import nearest_in_map, rank_correlation
 # The shares from which the printout speaks up.
 _FOLDED = 0.1  # of the nodes, which lie beside a distant part
 _FITS = 0.8  # of the graph's spread, which the dimensions hold
-_WEAK = 0.7  # of the layout's scores, which the encoder reaches
+_WEAK = 0.7  # of the layout's scores, which new points reach
 _INEXACT = 0.02  # the relative error from which the other metric is worth a try
 # The maximum norm wins from this many axes on, and with fewer where Euclidean space errs this much.
 _ENOUGH_AXES, _TREE_LIKE = 4, 0.15
 _FLAT = 0.95  # of the spread; where the plane holds as much, the maximum norm loses in it
-WHOLE = 0.95  # of the nodes, which the largest component holds
+_WHOLE = 0.95  # of the nodes, which the largest component holds
 
 
 def measure(
@@ -44,6 +44,12 @@ def measure(
     }
 
 
+def held_out_scores(z: Tensor, graph: Graph, metric: str, nodes: Tensor) -> dict[str, float]:
+    """Those of ``nodes`` whose rows of ``z`` came from their features."""
+    scores = measure(z, graph, metric, nodes)
+    return {f"held_out_{name}": scores[name] for name in ("recall", "spearman")}
+
+
 def _fit(between: np.ndarray, component: np.ndarray, dim: int) -> float:
     held = whole = 0.0
     for part in np.unique(component):
@@ -56,7 +62,7 @@ def _fit(between: np.ndarray, component: np.ndarray, dim: int) -> float:
 
 
 def _better_metric(quality: dict[str, float], dim: int, metric: str) -> list[str]:
-    if quality["error"] < _INEXACT or quality.get("is_planar"):
+    if quality["error"] < _INEXACT or quality.get("is_directed"):
         return []
     if metric == "l2" and (dim >= _ENOUGH_AXES or quality["error"] > _TREE_LIKE):
         return ["metric='linf' would probably give truer distances."]
@@ -81,7 +87,7 @@ def describe(quality: dict[str, float], dim: int, metric: str, preserve: str) ->
     if "held_out_recall" in quality:
         recall, spearman = quality["held_out_recall"], quality["held_out_spearman"]
         lines.append(
-            f"new points: on held-out nodes the encoder has recall {recall:.0%} and Spearman "
+            f"new points: placed by their features, nodes have recall {recall:.0%} and Spearman "
             f"{spearman:.3f}"
         )
         if (
@@ -89,15 +95,11 @@ def describe(quality: dict[str, float], dim: int, metric: str, preserve: str) ->
             or spearman < _WEAK * quality["layout_spearman"]
         ):
             lines.append(
-                f"The features say little about where a node lies, or training was too short: from "
-                f"the edges, recall is {quality['layout_recall']:.0%}. Place new nodes with extend."
+                "The features say little about where a node lies in this map: from the edges, "
+                f"recall is {quality['layout_recall']:.0%}. If new nodes have edges, extend places "
+                "them better. If not, metric='cosine' learns which features matter."
             )
-    if "joined" in quality:
-        lines.append(
-            f"The graph's {quality['joined']:,.0f} pieces interleave, so they were joined by the "
-            "features. The scores are for the joined graph."
-        )
-    if quality.get("largest", 1) < WHOLE:
+    if quality.get("largest", 1) < _WHOLE:
         lines.append(
             f"The graph is split, and its largest component has {quality['largest']:.1%} of the "
             "nodes. Distances between components mean nothing."

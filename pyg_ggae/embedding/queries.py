@@ -12,7 +12,7 @@ from torch.nn.functional import normalize, pad
 
 from pyg_ggae._checks import NORMS
 from pyg_ggae.graph.ids import as_ids, check_range
-from pyg_ggae.graph.points import without_own
+from pyg_ggae.graph.knn import without_own
 from pyg_ggae.graph.sampled import as_float64
 from pyg_ggae.typing import ArrayLike, Nodes
 

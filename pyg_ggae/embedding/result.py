@@ -12,20 +12,25 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, plot
 from pyg_ggae.embedding.cosine.placing import by_edges, by_vote
+from pyg_ggae.embedding.feature_index import FeatureIndex
 from pyg_ggae.embedding.matching import require_same_nodes, rows_by_name, rows_by_type
-from pyg_ggae.embedding.quality import describe, measure
+from pyg_ggae.embedding.quality import describe, held_out_scores, measure
 from pyg_ggae.embedding.queries import Queries
 from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.features import Features, as_features, is_frame, node_features
+from pyg_ggae.graph.directions import is_directed, require_two_way
+from pyg_ggae.graph.features import Features, as_features
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import WALK, EdgeLength
+from pyg_ggae.graph.names import by_node, column_names, node_features, positions_of
 from pyg_ggae.graph.read import Edges, EdgeType, of_nodes, read_edges, remembered, type_counts
+from pyg_ggae.graph.sampled import few_sources
 from pyg_ggae.graph.target import principal_axes
 from pyg_ggae.layout.extension import place_new_nodes
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
+from pyg_ggae.loss.setup import has_edges
 from pyg_ggae.models.cosine_encoder import CosineEncoder
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
 from pyg_ggae.training.encoding import Inputs
@@ -53,8 +58,8 @@ class Embedding:
         scale: The factor from the encoder's output to ``z``.
         quality: What printing reports, estimated from 32 to 200 nodes: ``recall`` and ``spearman``
             as in ``metrics``; ``error``, as ``metrics.distortion``;
-            ``held_out_recall`` and ``held_out_spearman`` for nodes that the
-            encoder was not trained on; ``folded``, the share of nodes with a distant part of the
+            ``held_out_recall`` and ``held_out_spearman`` for nodes that were placed by
+            their features; ``folded``, the share of nodes with a distant part of the
             graph among their nearest in ``z``; ``fit``, the share of the graph's spread that
             ``dim`` axes of classical scaling hold; and the number of ``components``. The cosine
             form has ``recall``, ``components``, and the number of ``isolated`` nodes.
@@ -63,6 +68,7 @@ class Embedding:
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
         metric: ``"l2"``, ``"linf"`` or ``"cosine"``, in which ``z`` is to be measured.
         component: ``[N]``, each node's connected component; by default that along ``edge_index``.
+        features: The nodes' features, if ``transform`` places points among those.
         centre: In the cosine form, the point about which the encoder's output is measured.
     """
 
@@ -85,6 +91,7 @@ class Embedding:
     columns: list[str] | None = None
     num_neighbors: list[int] | None = None
     centre: Tensor | None = None
+    features: FeatureIndex | None = None
 
     def __post_init__(self) -> None:
         if self.component is None:
@@ -146,21 +153,26 @@ class Embedding:
     def transform(self, x: MatrixLike | Data, edge_index: Tensor | None = None) -> Tensor:
         """Places new points in the frame and the units of ``z``.
 
-        ``x`` is a tensor, an array, a DataFrame, a sparse matrix or a ``Data``. A GNN needs the
+        ``x`` is a tensor, an array, a DataFrame, a sparse matrix or a ``Data``. A point goes among
+        its nearest nodes in features, or where the encoder puts it if there is one. A GNN needs the
         points' edges too. Where ``z`` was propagated, the embedded nodes that are nearest to a
         point stand in for its neighbours, and finding them takes time linear in N.
         """
-        if self.encoder is None:
+        if self.encoder is None and self.features is None:
             raise ValueError(
-                "This embedding has no encoder, since it was made without features, so it cannot "
-                "place points by theirs. Call extend with the enlarged graph."
+                "This embedding was made without features, so it cannot place points by theirs. "
+                "Embed the graph with x=, or place new nodes by their edges with extend."
             )
+        columns = column_names(x)
         if isinstance(x, Data):
             if x.x is None:
                 raise ValueError("This Data has no features in x. To use its edges, call extend.")
             edge_index = with_edge_index(x)[0].edge_index if edge_index is None else edge_index
             x = x.x
-        codes = self._encode(as_features(self._in_trained_order(x), "x"), edge_index)
+        x = as_features(self._in_own_order(x, columns), "x")
+        if self.features is not None:
+            return self.features.place(x, self.z)
+        codes = self._encode(x, edge_index)
         if self.method != "propagated encoder":
             return codes
         assert self.component is not None
@@ -171,16 +183,11 @@ class Embedding:
         codes = Inputs(self.encoder, x, edge_index, self.num_neighbors).encode_all()
         return self.scale * codes if self.centre is None else normalize(codes - self.centre)
 
-    def _in_trained_order(self, x: MatrixLike) -> MatrixLike:
-        """The columns of a DataFrame as the encoder got them."""
-        if is_frame(x) and self.columns is not None:
-            x = x.rename(columns=str)
-            if missing := [label for label in self.columns if label not in x]:
-                raise ValueError(
-                    f"x lacks the columns {missing}, which the encoder was trained on."
-                )
-            x = x[self.columns]
-        return x
+    def _in_own_order(self, x: MatrixLike, columns: list[str] | None) -> MatrixLike:
+        """``x``, whose ``columns`` have these names, with those that ``embed`` got."""
+        if columns is None or self.columns is None or columns == self.columns:
+            return x
+        return getattr(x, "iloc", x)[:, positions_of(self.columns, columns, "The header of x")]
 
     def extend(
         self,
@@ -219,17 +226,25 @@ class Embedding:
             rows = rows_by_type(counts, type_counts(data, None))
         graph = clean(edges._replace(ends=rows[edges.ends])).require_edges()
         # Walk lengths have no unit to get wrong, and new edges change them.
-        length = None if edges.source == WALK else self.edge_length
-        require_same_nodes(
-            len(self.z), self.edge_index.numpy(), None if length is None else length.numpy(), graph
+        length = (
+            None if edges.source == WALK or self.edge_length is None else self.edge_length.numpy()
         )
+        columns = column_names(data if x is None else x)
+        x = of_nodes(data, "x", node_type) if x is None else x
+        if x is not None and (self.features is not None or self._compares_components):
+            x = node_features(self._in_own_order(x, columns), names, len(rows))[rows.argsort()]
+        is_known = self.names is not None or (
+            x is not None and self.features is not None and self.features.begins(x)
+        )
+        require_same_nodes(len(self.z), self.edge_index.numpy(), length, graph, is_known)
         is_old = np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
+        if self.metric == "linf":
+            require_two_way(is_directed(data, edges))
         if self.metric == "cosine":
-            x, codes = of_nodes(data, "x", node_type) if x is None else x, None
+            codes = None
             if x is not None and self.encoder is not None:
-                x = node_features(self._in_trained_order(x), names, len(rows))
                 ends = torch.from_numpy(graph.edges()[0])
-                codes = self._encode(x[rows.argsort()], torch.cat([ends, ends.flip(0)], dim=1))
+                codes = self._encode(x, torch.cat([ends, ends.flip(0)], dim=1))
             z = by_edges(self.z, is_old, graph, codes)[rows]
         else:
             goal = Goal(self.z.size(1), self.preserve, self.metric)
@@ -248,7 +263,8 @@ class Embedding:
         z, label = self.z, "local stress"
         if self.metric == "cosine":
             z, label = torch.from_numpy(principal_axes(z.numpy())), "1 − cos to the nearest"
-        shown, label = (self.distortion, label) if color is None else (color, "")
+        shown = self.distortion if color is None else by_node(color, self.names, "color")
+        label = label if color is None else ""
         apart = not self._compares_components
         return plot.embedding(
             z, self.edge_index, color=shown, label=label, edges=edges, apart=apart, ax=ax
@@ -258,6 +274,8 @@ class Embedding:
         """Writes the embedding and its encoder's weights, atomically and without pickle."""
         header = {part.name: getattr(self, part.name) for part in fields(self)}
         tensors = {name: header.pop(name) for name in (*_TENSORS, *_OPTIONAL_TENSORS)}
+        if (features := header.pop("features")) is not None:
+            tensors.update({f"features.{name}": part for name, part in features.state().items()})
         if self.encoder is not None:
             header["encoder"] = "stock" if type(self.encoder) in _STOCK_ENCODERS else "custom"
             tensors.update(self.encoder.state_dict(prefix="encoder."))
@@ -287,6 +305,8 @@ class Embedding:
             values["method"] = "coordinates" if encoder is None else "encoder"
         values |= {name: tensors[name] for name in _TENSORS}
         values |= {name: tensors.get(name) for name in _OPTIONAL_TENSORS}
+        if features := _archive.section(tensors, "features."):
+            values["features"] = FeatureIndex.from_state(features)
         return cls(**{**values, "encoder": encoder})
 
     def __repr__(self) -> str:
@@ -294,7 +314,7 @@ class Embedding:
         stress = "" if self.metric == "cosine" else f", local_stress={self.distortion.mean():.2g}"
         title = f"Embedding(num_nodes={size}, dim={dim}{stress})"
         facts = [f"method: {self.method}"]
-        facts += ["a planar realisation"] * bool(self.quality.get("is_planar"))
+        facts += ["directions dropped"] * bool(self.quality.get("is_directed"))
         facts += [f"metric: {self.metric}"] * (self.metric != "l2")
         facts += ["neighbours first"] * (self.preserve == "neighbors" and self.metric == "l2")
         if self.length_source is not None:
@@ -317,26 +337,37 @@ def _by_type(z: Tensor, counts: dict[str, int]) -> dict[str, Tensor]:
     return dict(zip(counts, z.split(list(counts.values())), strict=True))
 
 
-def of_layout(
-    z: Tensor, table: Geodesics, given: Geodesics, goal: Goal, *, is_planar: bool
-) -> Embedding:
-    """The result for a layout of ``table``, which is the ``given`` graph or that one joined."""
-    result = judged(of_table(z, table, given, goal), table)
-    result.quality["is_planar"] = float(is_planar)
+def of_layout(z: Tensor, table: Geodesics, goal: Goal) -> Embedding:
+    """The result for a layout of ``table``."""
+    result = judged(of_table(z, table, goal), table)
     result.quality.update(
         {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
     )
     return result
 
 
-def of_table(z: Tensor, table: Geodesics, given: Geodesics, goal: Goal) -> Embedding:
+def with_features(
+    layout: Embedding, table: Geodesics, x: Features, metric: str | None
+) -> Embedding:
+    """``layout`` with the features of its nodes, and scores for some that are placed by those."""
+    index = FeatureIndex.of(x, has_edges(table).nonzero().flatten().cpu(), metric)
+    chosen = torch.randperm(len(index.nodes))[
+        : min(len(index.nodes) // 10, few_sources(len(layout.z)))
+    ]
+    if len(chosen):
+        nodes = index.nodes[chosen]
+        z = layout.z.index_copy(0, nodes, index.place_as_if_new(chosen, layout.z))
+        layout.quality |= held_out_scores(z, table.joined_graph, layout.metric, nodes)
+    return replace(layout, features=index)
+
+
+def of_table(z: Tensor, table: Geodesics, goal: Goal) -> Embedding:
     """The same without the distortion and the scores."""
-    index, length = given.whole_graph.edges()
-    own = index[1] < given.num_nodes  # an edge to a node of another type cannot be drawn
+    index, length = table.whole_graph.edges()
+    own = index[1] < table.num_nodes  # an edge to a node of another type cannot be drawn
     sizes = table.component_size[table.component_size > 0]
     quality = {"components": len(sizes), "largest": float(sizes.max() / sizes.sum())}
-    if table is not given:
-        quality["joined"] = len(given.component_size)
+    quality["is_directed"] = float(table.is_directed)
     return Embedding(
         z,
         distortion=torch.zeros(len(z)),
@@ -345,13 +376,13 @@ def of_table(z: Tensor, table: Geodesics, given: Geodesics, goal: Goal) -> Embed
         scale=1.0,
         component=table.component.cpu(),
         quality=quality,
-        names=given.names,
+        names=table.names,
         metric=goal.metric,
         preserve=goal.preserve,
         edge_length=torch.from_numpy(length[own]),
-        length_source=given.length_source,
-        type_counts=given.type_counts,
-        edge_types=given.edge_types,
+        length_source=table.length_source,
+        type_counts=table.type_counts,
+        edge_types=table.edge_types,
     )
 
 
@@ -362,5 +393,5 @@ def judged(result: Embedding, table: Geodesics) -> Embedding:
     if has_lengths:  # or else copies of points fill all rows
         geometry = GeometryPreservingLoss(table, metric=result.metric, global_weight=0)
         distortion = geometry.per_node(result.z)
-    quality = result.quality | measure(result.z, table.whole_graph, result.metric)
+    quality = result.quality | measure(result.z, table.joined_graph, result.metric)
     return replace(result, distortion=distortion, quality=quality)

@@ -1,7 +1,6 @@
 """Rows of numbers as people hold them: tensors, arrays, DataFrames and sparse matrices."""
 
 import sys
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
 import numpy as np
@@ -38,20 +37,6 @@ def as_features(values: MatrixLike, name: str) -> Features:
     return features
 
 
-def node_features(x: MatrixLike, names: list[Hashable] | None, num_nodes: int) -> Features:
-    """``as_features`` with a row for each node. A DataFrame's index may name the nodes."""
-    if is_frame(x) and (names is not None or x.index.dtype.kind == "i"):
-        wanted = range(num_nodes) if names is None else names
-        if x.index.is_unique and x.index.get_indexer(wanted).min() >= 0:
-            x = x.iloc[x.index.get_indexer(wanted)]
-        elif names is not None and x.index.tolist() != list(range(len(x))):
-            raise ValueError("The index of x must name each node once, or else count its rows.")
-    features = as_features(x, "the features")
-    if features.shape[0] != num_nodes:
-        raise ValueError(f"x has {features.shape[0]} rows for {num_nodes} nodes.")
-    return features
-
-
 def as_matrix(values: MatrixLike, name: str) -> Features:
     """The same, without a look at the values."""
     if isinstance(values, Tensor) and values.layout != torch.strided:
@@ -82,8 +67,7 @@ def _frame_values(frame: "pandas.DataFrame", name: str) -> np.ndarray:
         if column.dtype.kind not in "biuf":
             raise TypeError(
                 f"Column {label!r} of {name} holds {column.dtype}, not numbers. Make it the index, "
-                "drop it, or encode it with pandas.get_dummies. If the rows are edges, call the "
-                "columns of their ends 'source' and 'target'."
+                "drop it, or encode it with pandas.get_dummies."
             )
         columns.append(column.to_numpy(float, na_value=np.nan) if column.hasnans else column.array)
     return np.stack([np.asarray(column) for column in columns], axis=1)

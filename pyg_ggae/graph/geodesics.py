@@ -13,9 +13,11 @@ from torch_geometric.data import HeteroData
 from pyg_ggae import _archive, _checks
 from pyg_ggae.graph.clean import Fingerprint, Graph, clean
 from pyg_ggae.graph.convert import as_data
+from pyg_ggae.graph.directions import is_directed
 from pyg_ggae.graph.ids import as_ids, check_range, edge_filter, has_foreign_ids
 from pyg_ggae.graph.induced import induce, is_pair
 from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.graph.names import Names, by_node, positions_of
 from pyg_ggae.graph.nearest import DEFAULT_K, MAX_PAIRS, k_by_degree, nearest, nearest_arrays
 from pyg_ggae.graph.propagation import SparseMatrix, adjacency, propagate, unit_rows_
 from pyg_ggae.graph.read import (
@@ -36,10 +38,16 @@ from pyg_ggae.graph.team import ALONE, Ranks, Team
 from pyg_ggae.typing import GraphLike
 
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
-_ON_HOST = ("edge_filter", "node_mask")  # tensors that never move
+_ON_HOST = (
+    "edge_filter",
+    "node_mask",
+    "scaffold_index",
+    "scaffold_length",
+)  # tensors that never move
 _OPTIONAL = (*_ON_HOST, "batch")
 _SETTINGS = ("k", "radius", "node_type", "edge_types", "fingerprint")
-_ADDED_SETTINGS = ("type_counts", "names", "length_source", "foreign_ids")  # in format version 2
+# Those that older files lack.
+_ADDED_SETTINGS = ("type_counts", "names", "length_source", "foreign_ids", "is_directed")
 
 
 class Geodesics:
@@ -52,15 +60,15 @@ class Geodesics:
     ``torch.get_num_threads()`` threads, and the table goes to the GPU if the edges are there.
 
     Args:
-        data: A ``Data``, a ``HeteroData``, a networkx graph, a DataFrame of edges, a matrix of
-            distances, or points. It is not changed.
-        edge_length: One length per edge, the name of an attribute that holds them, ``"pos"`` for
-            Euclidean lengths, ``"hops"``, or ``"walk"`` for lengths whose shortest path is the
-            likeliest walk. That reads ``edge_weight`` or ``weight`` as affinities, if the graph has
-            one. By default an attribute called ``edge_length``,
-            ``length`` or ``distance``, or ``"pos"`` for a mesh, or else ``"hops"``. A graph with
-            other values that could be lengths is refused until you say which to use, since
-            weights are often affinities.
+        data: A ``Data``, a ``HeteroData``, a networkx graph, a DataFrame with the columns
+            ``source`` and ``target``, a square matrix, or points. It is not changed.
+        edge_length: One length per edge, the name of an attribute that holds them, ``"values"`` for
+            a matrix's entries, ``"pos"`` for Euclidean lengths, ``"hops"``, or ``"walk"`` for
+            lengths whose shortest path is the likeliest walk. That reads ``edge_weight`` or
+            ``weight`` as affinities, if the graph has one. By default an attribute called
+            ``edge_length``, ``length`` or ``distance``, or ``"pos"`` for a mesh. A graph that has
+            other numbers on its edges instead is refused until you say what they mean, since
+            weights are often affinities. One without any counts hops.
         k: The most neighbours to keep per node, or ``None`` for all within ``radius``.
             ``"degree"`` is 32, or up to 512 on a dense graph, so that most edges fit the table.
         radius: The greatest distance to keep, a length, or ``None`` for any.
@@ -72,8 +80,8 @@ class Geodesics:
         edge_types: For ``HeteroData``, the edge types that paths may use. By default those within
             ``node_type``, or all if it has none. Per-edge tensors list them one after another.
         scaffold: A second graph on the same nodes, with lengths in the same unit, such as the
-            k-NN graph of the features. Its edges are added for ``coordinates`` and ``component``
-            alone, so that the global term can arrange a graph that has fallen into pieces.
+            k-NN graph of the features. Its edges are added for ``coordinates``, ``component`` and
+            layouts, so that those can arrange a graph that has fallen into pieces.
         max_pairs: A table with more entries, counted as N × its longest row, is refused. The
             default allows 3.2 GB.
         distributed: Whether all ranks of ``torch.distributed``, each making this same call, share
@@ -119,9 +127,10 @@ class Geodesics:
             self.edge_types = choose_types(data, node_type, edge_types).edge_types
         self.foreign_ids = has_foreign_ids(data, node_type)
         self.edge_filter: Tensor | None = edge_filter(edges.ends)
-        graph = clean(edges, node_mask, edge_mask)
+        self.is_directed = is_directed(data, edges)
+        self.node_mask = _node_mask(node_mask, self.names)
+        graph = clean(edges, self.node_mask, edge_mask)
         del edges
-        self.node_mask = None if node_mask is None else torch.as_tensor(node_mask).cpu().clone()
         team = Ranks() if distributed else ALONE
         if len(set(team.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
             raise ValueError("The ranks hold different graphs or settings. Give all the same.")
@@ -134,8 +143,10 @@ class Geodesics:
         self.spacing = torch.from_numpy(spacing(distance.numpy(force=True), graph.length)).to(gpu)
         self.fingerprint = graph.fingerprint
         self._graph: Graph | None = None if distributed else graph
+        self.scaffold_index = self.scaffold_length = None
         if scaffold is not None:
-            graph = clean(_joined(graph, scaffold), node_mask)
+            self.scaffold_index, self.scaffold_length = _scaffold(scaffold, self.names, graph)
+            graph = self._with_scaffold(graph)
         component = graph.component[graph.bfs_id[: graph.num_rows]]
         self.component = torch.from_numpy(component).to(gpu)
         self.component_size = torch.from_numpy(np.bincount(component)).to(gpu)
@@ -176,6 +187,20 @@ class Geodesics:
                 "the graph, or load the table with it: Geodesics.load(path, data)."
             )
         return self._graph
+
+    @property
+    def joined_graph(self) -> Graph:
+        """That graph with the edges of the scaffold, if there is one."""
+        return self._with_scaffold(self.whole_graph)
+
+    def _with_scaffold(self, graph: Graph) -> Graph:
+        if self.scaffold_index is None or self.scaffold_length is None:
+            return graph
+        index, length = graph.edges()
+        index = np.hstack([index, self.scaffold_index.numpy()])
+        length = np.hstack([length, self.scaffold_length.numpy()])
+        edges = Edges(index, length, graph.num_nodes, graph.num_nodes - graph.num_rows)
+        return clean(edges, self.node_mask)
 
     def as_arrays(self) -> Near:
         """``index``, ``distance`` and ``spacing`` as NumPy arrays."""
@@ -280,7 +305,8 @@ class Geodesics:
         self.edge_types = _archive.as_names(header["edge_types"])
         self.fingerprint = Fingerprint(*header["fingerprint"])
         self._coordinates, self._target = None, [tensors["coordinates"]]
-        self.edge_filter, self.node_mask, self.batch = (tensors.get(name) for name in _OPTIONAL)
+        for name in _OPTIONAL:
+            setattr(self, name, tensors.get(name))
         for name in _TENSORS:
             setattr(self, name, tensors[name])
         one_type = {self.node_type: self.num_nodes} if self.node_type else {}
@@ -288,13 +314,14 @@ class Geodesics:
         self.names = _archive.as_names(header.get("names"))
         self.length_source = header.get("length_source")
         self.foreign_ids, self._graph = header.get("foreign_ids", False), None
+        self.is_directed = header.get("is_directed", False)
         if data is not None:
-            edge_length = remembered(self.length_source, edge_length)
+            data, edge_length = as_data(data), remembered(self.length_source, edge_length)
             edges = read_edges(data, edge_length, self.node_type, self.edge_types)
-            graph = clean(edges, node_mask, edge_mask)
+            graph = clean(edges, _node_mask(node_mask, self.names), edge_mask)
             same = graph.fingerprint.lengths == self.fingerprint.lengths
             self._require(graph.num_rows, same, "edges, lengths or masks differ")
-            self._graph, labels = graph, graph_labels(as_data(data), self.node_type)
+            self._graph, labels = graph, graph_labels(data, self.node_type)
             self.batch = self.batch if labels is None else torch.tensor(labels)
         return self
 
@@ -313,22 +340,31 @@ class Geodesics:
         return f"Geodesics(num_nodes={self.num_nodes}, k={self.k}, radius={self.radius})"
 
 
-def _joined(graph: Graph, scaffold: GraphLike) -> Edges:
+def _node_mask(mask: Tensor | None, names: Names | None) -> Tensor | None:
+    if mask is None or isinstance(mask, Tensor):
+        return mask if mask is None else mask.cpu().clone()
+    return torch.tensor(np.asarray(by_node(mask, names, "node_mask")))
+
+
+def _scaffold(scaffold: GraphLike, names: Names | None, graph: Graph) -> tuple[Tensor, Tensor]:
+    """Its edges by the graph's ids, and their lengths."""
     try:
+        scaffold = as_data(scaffold)
         extra = read_edges(scaffold)
     except ValueError as error:
         raise ValueError(
             f"The scaffold cannot be read. edge_length= does not apply to it, so store its lengths "
             f"as scaffold.edge_length. ({str(error).split('. ')[0]}.)"
         ) from error
-    if extra.num_nodes != graph.num_rows:
+    if names is not None and "node_names" in scaffold:
+        rows = positions_of(scaffold.node_names, names, "The graph, unlike its scaffold,")
+        extra = extra._replace(ends=rows[extra.ends])
+    elif extra.num_nodes != graph.num_rows:
         raise ValueError(
             f"The scaffold has {extra.num_nodes} nodes and the graph has {graph.num_rows}. Build "
             "both on the same nodes, and set num_nodes on each."
         )
-    index, length = graph.edges()
-    index, length = np.hstack([index, extra.ends]), np.hstack([length, extra.length])
-    return Edges(index, length, graph.num_nodes, graph.num_nodes - graph.num_rows)
+    return torch.tensor(extra.ends), torch.tensor(extra.length)
 
 
 def check_bounds(k: int | None, radius: float | None) -> tuple[int | None, float | None]:

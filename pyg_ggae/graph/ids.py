@@ -39,11 +39,21 @@ def check_range(n_id: Tensor, num_nodes: int) -> None:
         )
 
 
+def check_nodes(n_id: Tensor, num_nodes: int) -> None:
+    """``check_range``, for ids where a mask is allowed too."""
+    check_range(n_id, num_nodes)
+    if len(n_id) == num_nodes > 2 and n_id.max() <= 1:
+        raise ValueError(
+            f"These {num_nodes} zeros and ones may be a mask or node ids. Pass mask.bool() for a "
+            "mask, or ids.unique() for ids."
+        )
+
+
 def as_mask(nodes: ArrayLike, num_nodes: int) -> Tensor:
     """A mask or a vector of ids as a mask on the CPU."""
     nodes = torch.as_tensor(nodes).cpu()
     if nodes.dtype != torch.bool:
-        check_range(as_ids(nodes), num_nodes)
+        check_nodes(as_ids(nodes), num_nodes)
         return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, nodes.long(), True)
     if nodes.shape != (num_nodes,):
         raise ValueError(

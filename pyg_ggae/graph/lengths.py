@@ -1,9 +1,6 @@
 """Finds the lengths of a graph's edges. Values that could be lengths are used or asked about."""
 
-import re
-
 import numpy as np
-import scipy
 import torch
 from torch import Tensor
 from torch_geometric.utils import is_sparse
@@ -12,22 +9,15 @@ from pyg_ggae.graph.points import as_points, pair_lengths
 from pyg_ggae.typing import ArrayLike, Store
 
 EdgeLength = ArrayLike | str | None
-WALK = "walk"
-ENTRIES = "edge_entries"  # of a graph that came as a matrix
-_WEIGHTS = ("edge_weight", "weight", ENTRIES)  # the attributes that "walk" reads as affinities
-
-# Words in the names of attributes.
-_LENGTHS = {"length", "lengths", "distance", "distances", "dist"}
-_MEASURES = {"edge", "weight", "weights", "cost", "time", "duration", "km", "miles", "meters"}
-_NO_MEASURES = {
-    *("label", "labels", "type", "types", "reltype", "class", "category", "relation", "sign"),
-    *("id", "ids", "osmid", "key", "index", "idx", "mask", "split", "color", "ptr", "batch"),
-    *("timestamp", "timestamps", "stamp", "ts", "date", "datetime", "year", "month", "created"),
-}
-_NO_MEASURES_ALONE = ({"time"}, {"t"}, {"day"}, {"x"}, {"y"}, {"pos"}, {"face"})
+WALK, VALUES = "walk", "values"
+KEYWORDS = ("hops", "pos", WALK, VALUES)
+_WEIGHTS = ("edge_weight", "weight")  # the attributes that "walk" reads as affinities
+_LENGTHS = ("length", "distance")
+# PyG's own names for labels, types, time stamps and ids, and for what it keeps by node.
+_PYG_NAMES = {"y", "edge_label", "edge_label_time", "edge_type", "time", "edge_time", "e_id"}
+_PYG_NAMES |= {"x", "pos", "batch", "ptr", "n_id", "input_id", "node_type", "node_time"}
 # Distances are stored in float32, whose range must also hold sums of many lengths.
 _RANGE = (1e-30, 1e30)
-_SAMPLED_EDGES = 256
 
 
 def default_source(store: Store, index: Tensor, matrix: str | None, value: Tensor | None) -> str:
@@ -35,32 +25,40 @@ def default_source(store: Store, index: Tensor, matrix: str | None, value: Tenso
 
     ``value`` holds the entries of the sparse attribute ``matrix``, if the edges come from one.
     """
+    if "is_matrix" in store:
+        if np.isin(np.asarray(store.edge_length)[index[0] != index[1]], (0, 1)).all():
+            return "hops"
+        raise ValueError(
+            "The entries of this square matrix are ambiguous. Pass edge_length='values' if they "
+            "are lengths (large means far), pyg_ggae.transforms.AffinityToLength()(matrix) if they "
+            "are affinities (large means near), or pyg_ggae.transforms.KNNGraph()(matrix) if its "
+            "rows are points."
+        )
     if "edge_length" in store:
         return "edge_length"
-    size = index.size(1)
-    doubtful = [key for key, _ in store.items() if _could_be_lengths(store, key, size)]
+    numbers = [key for key, _ in store.items() if _has_a_number_an_edge(store, key, index.size(1))]
+    if len(named := [key for key in numbers if key in _LENGTHS]) == 1:
+        return named[0]
+    doubtful = named or sorted(key for key in numbers if (np.array(_host(store[key])) != 1).any())
     if value is not None and value.shape[1:].numel() == 1 and bool((value != 1).any()):
         doubtful.append(matrix)
-    if len(doubtful) == 1 and _words(doubtful[0]) - {"edge", "m", "km"} <= _LENGTHS:
-        return doubtful[0]
     if doubtful:
-        first = min(doubtful, key=lambda key: (not _words(key) & _LENGTHS, key))
         for_affinities = (
             "edge_length='walk'"
-            if first in (*_WEIGHTS, matrix)
-            else f"the graph from pyg_ggae.transforms.AffinityToLength('walk', attr='{first}')"
+            if doubtful[0] in (*_WEIGHTS, matrix)
+            else f"the graph from pyg_ggae.transforms.AffinityToLength('walk', attr='{doubtful[0]}')"
         )
         raise ValueError(
-            f"The values of {' and '.join(sorted(doubtful))} are ambiguous: they may be lengths "
-            f"(large means far) or affinities (large means near). Pass edge_length='{first}' if "
+            f"The values of {' and '.join(doubtful)} are ambiguous: they may be lengths (large "
+            f"means far) or affinities (large means near). Pass edge_length='{doubtful[0]}' if "
             f"those are the lengths, {for_affinities} if they are affinities, or "
             "edge_length='hops' to ignore them."
         )
-    if "pos" not in store or not size:
+    if "pos" not in store or not index.size(1):
         return "hops"
-    if "face" in store or _is_mesh(index):
+    if "face" in store:
         return "pos"
-    if (read_lengths(store, store, index, None, "pos") == 1).all():
+    if (read_lengths(store, store, index, None, "pos") == 1).all():  # both readings agree
         return "hops"
     raise ValueError(
         "The nodes have positions, but the edges have no lengths. Pass edge_length='pos' to "
@@ -68,14 +66,14 @@ def default_source(store: Store, index: Tensor, matrix: str | None, value: Tenso
     )
 
 
-def _words(key: str) -> set[str]:
-    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
+def _host(values: ArrayLike) -> ArrayLike:
+    return values.detach().cpu().double().numpy() if isinstance(values, Tensor) else values
 
 
-def _could_be_lengths(store: Store, key: str, num_edges: int) -> bool:
-    """Whether an attribute has one number an edge, and is no label, type or time stamp."""
-    values, words = store[key], _words(key)
-    if words & _NO_MEASURES or words - {"edge"} in _NO_MEASURES_ALONE or key == "node_names":
+def _has_a_number_an_edge(store: Store, key: str, num_edges: int) -> bool:
+    """In a converted graph, text that may stand for a number counts too."""
+    values, is_converted = store[key], "node_names" in store
+    if key in (("x", "pos", "node_names") if is_converted else _PYG_NAMES):
         return False
     if key.startswith("geodesic_") and "geodesic_offset" in store:
         return False
@@ -83,32 +81,29 @@ def _could_be_lengths(store: Store, key: str, num_edges: int) -> bool:
         values = np.array(values)
     if not isinstance(values, (Tensor, np.ndarray)) or is_sparse(values):
         return False
-    if tuple(values.shape) not in ((num_edges,), (num_edges, 1)):
-        return False
-    kind = values.dtype.kind if isinstance(values, np.ndarray) else _kind(values)
-    is_converted = "node_names" in store  # so that all its other attributes are by edge
-    if kind not in ("f" if key == "edge_attr" else "iufO" if is_converted else "iuf"):
-        return False
-    may_be_by_node = not is_converted and getattr(store, "num_nodes", None) == num_edges
-    if may_be_by_node and ("node" in words or not words & (_LENGTHS | _MEASURES)):
-        return False
-    return bool((values != 1).any())
+    if isinstance(values, Tensor):
+        is_number = values.dtype != torch.bool
+    else:
+        is_number = values.dtype.kind in ("iufmO" if is_converted else "iufm")
+    return is_number and tuple(values.shape) in ((num_edges,), (num_edges, 1))
 
 
-def _kind(values: Tensor) -> str:
-    return "f" if values.is_floating_point() else "b" if values.dtype == torch.bool else "i"
-
-
-def _is_mesh(index: Tensor) -> bool:
-    """Whether every edge of a sample is a side of a triangle."""
-    ends = index.numpy(force=True)
-    ends = ends[:, ends[0] != ends[1]]
-    if not ends.size:
-        return False
-    both = np.hstack([ends, ends[::-1]])
-    adjacency = scipy.sparse.csr_array((np.ones(both.shape[1], bool), tuple(both)))
-    first, second = ends[:, :: -(-ends.shape[1] // _SAMPLED_EDGES)]
-    return bool((adjacency[first] * adjacency[second]).sum(1).all())
+def _matrix_lengths(store: Store, index: Tensor, source: str) -> np.ndarray:
+    """A zero is no edge, unless the user says that the entries are lengths."""
+    entries = as_column(store.edge_length, index.size(1), "The matrix")
+    if source == "hops":
+        return np.where((entries != 0) & (entries != np.inf), np.float32(1), np.float32(np.inf))
+    ends, size = index.numpy(), store.num_nodes
+    copies = ends[:, (entries == 0) & (ends[0] != ends[1])]
+    if copies.size and 2 * len(entries) >= size * (size - 1):
+        # Two nodes at distance 0 are equally far from each of the others.
+        total = np.bincount(ends.ravel(), np.tile(np.nan_to_num(entries, posinf=0), 2))[copies]
+        if 2 * copies.shape[1] > len(entries) or not np.allclose(*total, 1e-3, 0):
+            raise ValueError(
+                "The zeros of this matrix cannot be distances, so they seem to mark missing edges, "
+                "as in an adjacency matrix. Pass scipy.sparse.csr_array(matrix), which drops them."
+            )
+    return entries
 
 
 def read_lengths(
@@ -120,6 +115,10 @@ def read_lengths(
     """
     if source == WALK:
         return inverse_affinities(store, index, value)
+    if "is_matrix" in store and source in ("hops", VALUES):
+        return _matrix_lengths(store, index, source)
+    if source == VALUES and value is not None:
+        return as_column(value, index.size(1), "The matrix")
     if source == "hops":
         return np.ones(index.size(1), np.float32)
     if source == "pos" and "pos" in nodes:
@@ -143,7 +142,8 @@ def inverse_affinities(
 
     The affinities are the attribute ``attr``, a weight, a sparse matrix's ``value``, or else 1.
     """
-    name = next((key for key in ([attr] if attr else _WEIGHTS) if key in store), None)
+    names = [attr] if attr else ["edge_length"] if "is_matrix" in store else _WEIGHTS
+    name = next((key for key in names if key in store), None)
     values = value if name is None or is_sparse(store[name]) else store[name]
     if values is None:
         return np.ones(index.size(1), np.float32)
@@ -178,6 +178,7 @@ def as_column(values: ArrayLike, num_edges: int, name: str) -> np.ndarray:
         exact = values.dtype == torch.float32
         values = values.numpy(force=True) if exact else values.detach().cpu().double()
     column = np.asarray(values)
+    column = column / np.timedelta64(1, "s") if column.dtype.kind == "m" else column
     try:
         column = column if column.dtype == np.float32 else np.asarray(column, np.float64)
     except (TypeError, ValueError) as error:

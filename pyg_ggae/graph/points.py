@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.graph.features import Features, as_features, dense_rows
+from pyg_ggae.graph.knn import find_knn, without_own
 from pyg_ggae.typing import MatrixLike
 
 METRICS = ("euclidean", "cosine")
-_TREE_DIMENSIONS = 16  # beyond this a k-d tree is slower than comparing all points
-_MOST_COMPARED = 2**37  # pairs × dimensions, which take some seconds; more are searched by an index
 _MOST_EDGES = 100_000_000  # which take 2 GB with their lengths
 _LINKED_COPIES = 10  # under the ε-rule
 
@@ -123,52 +122,5 @@ def _row_keys(points: Features) -> np.ndarray:
 
 
 def _nearest(points: Features, k: int) -> np.ndarray:
-    size, width = points.shape
-    count = min(k + 1, size)
-    if not isinstance(points, Tensor):
-        near = _compare_sparse(points, count)
-    elif width <= _TREE_DIMENSIONS:
-        tree = scipy.spatial.KDTree(points.numpy())
-        near = tree.query(tree.data, count, workers=torch.get_num_threads())[1].reshape(size, -1)
-    else:
-        points = points - points[:: -(-size // 256)].median(0).values  # or products would cancel
-        if size * size * width <= _MOST_COMPARED:
-            blocks = points.split(max(1, 2**24 // size))
-            found = [torch.cdist(block, points).topk(count, largest=False)[1] for block in blocks]
-            near = torch.cat(found).numpy()
-        else:
-            near = _search_index((points / points.std()).float().numpy(), count)
-    return without_own(near, np.arange(size))
-
-
-def without_own(near: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """The lists ``near`` without the points ``own`` that they were found for, so one shorter.
-
-    A duplicate may come before a point in its own list, or in its place.
-    """
-    count, is_other = near.shape[1] - 1, near != own[:, None]
-    return near[is_other & (is_other.cumsum(1) <= count)].reshape(len(own), count)
-
-
-def _compare_sparse(points: "scipy.sparse.csr_array", count: int) -> np.ndarray:
-    size, columns, half_norm = points.shape[0], points.T.tocsr(), (points * points).sum(1) / 2
-    step, found = max(1, 2**22 // size), []
-    for start in range(0, size, step):
-        closeness = (points[start : start + step] @ columns).toarray() - half_norm
-        found.append(torch.from_numpy(closeness).topk(count)[1])
-    return torch.cat(found).numpy()
-
-
-def _search_index(points: np.ndarray, count: int) -> np.ndarray:
-    """Approximate neighbours, from Faiss's HNSW index (Malkov and Yashunin, 2018)."""
-    import faiss
-
-    faiss.omp_set_num_threads(torch.get_num_threads())
-    # With these links and search widths it finds 99.97% of the ten nearest among MNIST's digits.
-    index = faiss.IndexHNSWFlat(points.shape[1], 24)
-    index.hnsw.efConstruction, index.hnsw.efSearch = 96, max(96, 2 * count)
-    index.add(points)
-    near = index.search(points, count)[1]
-    if len(lost := np.flatnonzero((near < 0).any(1))):  # in a pocket that the index cannot leave
-        near[lost] = faiss.knn(points[lost], points, count)[1]
-    return near
+    size = points.shape[0]
+    return without_own(find_knn(points, points, min(k + 1, size)), np.arange(size))

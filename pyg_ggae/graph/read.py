@@ -82,7 +82,7 @@ def walks_for_hops(
     edge_types: Sequence[EdgeType] | None,
 ) -> EdgeLength:
     """The cosine form's ``edge_length``, which is ``"walk"`` where the default counts hops."""
-    if edge_length is None and (read_edges(data, None, node_type, edge_types).length == 1).all():
+    if edge_length is None and read_edges(data, None, node_type, edge_types).source == NO_LENGTHS:
         return lengths.WALK
     return edge_length
 

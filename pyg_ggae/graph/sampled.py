@@ -1,7 +1,7 @@
 """True and latent distances from a sample of the nodes, for scores and pictures."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import scipy
@@ -10,11 +10,12 @@ from torch import Tensor
 
 from pyg_ggae import _checks
 from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.convert import as_data
+from pyg_ggae.graph.convert import as_data, is_square
 from pyg_ggae.graph.ids import as_mask
-from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.graph.lengths import VALUES, EdgeLength
+from pyg_ggae.graph.names import Names, by_node, positions_of
 from pyg_ggae.graph.paths import distances_by_id
-from pyg_ggae.graph.read import graph_labels, read_edges, type_counts
+from pyg_ggae.graph.read import graph_labels, read_edges, remembered, type_counts
 from pyg_ggae.typing import ArrayLike, Codes, GraphLike
 
 ALL_SOURCES = 3500  # up to this many nodes, every one is a source
@@ -47,31 +48,26 @@ class SourceDistances:
         node_type: str | None = None,
         metric: str = "l2",
     ) -> None:
-        if hasattr(z, "metric"):  # an Embedding
-            z, metric = z.z, z.metric
+        metric = getattr(z, "metric", metric)  # an Embedding brings its own
         self.metric = _checks.metric(metric)
         self.reference: np.ndarray | Graph
-        self._graph_of = None
-        if isinstance(reference, (Tensor, np.ndarray)):
-            self.reference = _distance_matrix(reference)
+        self._graph_of, order = None, slice(None)
+        if _is_distance_matrix(reference, edge_length):
+            z, self.reference = _rows_and_names(z)[0], _distance_matrix(reference)
             joined = np.isfinite(self.reference).sum(1) > 1
         else:
-            labels = None
-            if not isinstance(reference, Graph):
-                reference = as_data(reference)
-                labels = graph_labels(reference, node_type)
-                z = stacked(z, type_counts(reference, node_type))
-            graph = self.reference = as_graph(reference, edge_length, node_type)
+            z, graph, labels, order = lined_up(z, reference, edge_length, node_type)
+            self.reference = graph
             component = graph.component[graph.bfs_id[: graph.num_rows]]
             joined = np.bincount(component)[component] > 1
             if labels is not None and _is_constant_within(labels, component):
                 self._graph_of = labels  # else it is a label of another kind, with edges across it
         self.size = len(joined)
-        self.z = as_rows(z, self.size)
+        self.z = as_rows(z, self.size, order)
         if self.metric == "cosine":  # the chord between unit vectors grows with their angle
             self.z = self.z / np.linalg.norm(self.z, axis=1, keepdims=True).clip(min=1e-300)
         if sources is not None:
-            joined &= as_mask(sources, self.size).numpy()
+            joined &= as_mask(sources, len(z)).numpy()[order]
         if not joined.any():
             raise ValueError(
                 "The reference holds no finite distance from a source to another node."
@@ -98,6 +94,41 @@ class SourceDistances:
             if self._graph_of is not None:
                 latent[self._graph_of[some, None] != self._graph_of] = np.inf
             yield some, latent
+
+
+class LinedUp(NamedTuple):
+    z: Any
+    graph: Graph
+    labels: np.ndarray | None  # of the graphs of a batch
+    order: np.ndarray | slice  # the row of z for each node of the graph
+
+
+def lined_up(
+    z: Any, reference: GraphLike | Graph, edge_length: EdgeLength, node_type: str | None
+) -> LinedUp:
+    """Reads a graph to compare ``z`` with. An ``Embedding`` says how its lengths were read."""
+    if isinstance(reference, Graph):
+        return LinedUp(_rows_and_names(z)[0], reference, None, slice(None))
+    data = as_data(reference)
+    edge_length = remembered(getattr(z, "length_source", None), edge_length)
+    counts, wanted = type_counts(data, node_type), getattr(data, "node_names", None)
+    z, names = _rows_and_names(stacked(z, counts) if counts else by_node(z, wanted, "z"))
+    order = slice(None) if names is None or wanted is None else positions_of(wanted, names, "z")
+    return LinedUp(z, as_graph(data, edge_length, node_type), graph_labels(data, node_type), order)
+
+
+def _rows_and_names(z: Any) -> tuple[Any, Names | None]:
+    if isinstance(z, Mapping):  # as ``extend`` gives them
+        return np.stack([as_float64(row) for row in z.values()]), list(z)
+    return (z.z, z.names) if hasattr(z, "length_source") else (z, None)
+
+
+def _is_distance_matrix(reference: GraphLike | Graph, edge_length: EdgeLength) -> bool:
+    """A dense square array holds true distances, but one of zeros and ones is a graph in hops."""
+    is_dense = isinstance(reference, np.ndarray) or getattr(reference, "layout", 0) == torch.strided
+    if not is_dense or not is_square(reference) or edge_length not in (None, VALUES):
+        return False
+    return edge_length == VALUES or not ((reference == 0) | (reference == 1)).all()
 
 
 def _is_constant_within(labels: np.ndarray, component: np.ndarray) -> bool:
@@ -142,8 +173,8 @@ def as_graph(data: GraphLike | Graph, edge_length: EdgeLength, node_type: str | 
     return clean(read_edges(data, edge_length, node_type)).require_edges()
 
 
-def as_rows(z: ArrayLike, num_nodes: int) -> np.ndarray:
-    z = as_float64(z)
+def as_rows(z: ArrayLike, num_nodes: int, order: np.ndarray | slice = slice(None)) -> np.ndarray:
+    z = as_float64(z)[order]
     if z.ndim != 2 or len(z) != num_nodes:
         raise ValueError(
             f"z has shape {list(z.shape)}, but the reference has {num_nodes} nodes. "
@@ -162,11 +193,11 @@ def as_float64(values: ArrayLike) -> np.ndarray:
 
 def _distance_matrix(reference: ArrayLike) -> np.ndarray:
     matrix = as_float64(reference)
-    if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
-        raise ValueError(
-            f"A reference matrix must be square, not of shape {list(matrix.shape)}. For true "
-            "coordinates, pass torch.cdist(coordinates, coordinates)."
-        )
     if not (matrix >= 0).all():
         raise ValueError("The reference has negative or NaN distances. Use inf for unreachable.")
+    if matrix.diagonal().max() > 1e-2 * matrix.max(where=matrix < np.inf, initial=0):
+        raise ValueError(
+            "The diagonal of this square reference is not 0, so it holds no distances. Convert "
+            "affinities with transforms.AffinityToLength, or points with transforms.KNNGraph."
+        )
     return matrix

@@ -143,6 +143,10 @@ class SparseStress:
         """A step that keeps the settled shape, and goes only ``rate`` of the way."""
         self._step(step, 0, _HOLDING_SHARE, rate)
 
+    def relax(self, momentum: float) -> None:
+        """A step for pairs without landmarks."""
+        self._step(1, float(momentum), 1.0, _DAMPING)
+
     def _step(self, step: int, momentum: float, near_share: float, rate: float) -> None:
         if self._profile is None or step % _MEASURE_EVERY == 0:
             self._profile = self._fit_profile()

@@ -16,6 +16,7 @@ from pyg_ggae.layout.free import default_steps, lay_out
 from pyg_ggae.layout.max_norm import MaxNormSteps
 from pyg_ggae.layout.nearest import WATCHED, updated
 from pyg_ggae.layout.packing import GAP, side_by_side
+from pyg_ggae.layout.placing import placed
 from pyg_ggae.layout.plans import PLANS, Goal, Plan
 from pyg_ggae.layout.rank import RankSteps
 
@@ -65,9 +66,12 @@ def _attach(
             f"Node {lost.min()} has no embedded node among its {index.shape[1]} nearest, so it is "
             f"too far out to place ({len(lost)} such nodes in all). Embed the enlarged graph anew."
         )
-    nearest = to_old == to_old.min(1, keepdims=True)
-    start = sum(z[ends] * own[:, None] for ends, own in zip(index.T, nearest.T, strict=True))
-    start = start / nearest.sum(1, keepdims=True)
+    start = np.empty((len(new), z.shape[1]), z.dtype)
+    for rows in np.array_split(np.arange(len(new)), 1 + len(new) // 1024):
+        # The graph has no angles, so the steps to the nearest old nodes count as at right angles.
+        is_nearest = to_old[rows] == to_old[rows].min(1, keepdims=True)
+        squared = np.where(is_nearest, to_old[rows].astype(np.float64) ** 2, np.inf)
+        start[rows] = placed(z, index[rows], np.where(np.eye(index.shape[1]), squared[:, None], 0))
     z[new] = start + nudge(near.spacing, z.shape[1], 0)
 
     far = _landmarks(z, new, old, graph, index, to_old, goal.metric)
@@ -79,13 +83,13 @@ def _attach(
         for step in range(_MAX_NORM_STEPS):
             steps.step(step, _MAX_NORM_STEPS, rate, start=0.3)
     else:
-        _fit_euclidean(z, moving, graph, unit, PLANS[goal.preserve])
+        _fit_euclidean(z, moving, graph, unit, PLANS[goal.preserve].in_dimensions(goal.dim))
     return np.where(to_old.min(1, keepdims=True) == 0, start, z[new])  # a copy lies on its original
 
 
 def _fit_euclidean(z: np.ndarray, moving: Moving, graph: Graph, unit: float, plan: Plan) -> None:
     stress = SparseStress(z, moving, plan.small_world, seed=0)
-    rank = RankSteps(graph, moving, unit, plan.similarity_in(z.shape[1]))
+    rank = RankSteps(graph, moving, unit, plan.similarity)
     new, lists = moving.nodes, np.arange(len(z), dtype=np.int32)[:, None]
 
     def look() -> np.ndarray:

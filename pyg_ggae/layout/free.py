@@ -11,7 +11,9 @@ from tqdm.auto import tqdm
 
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint
+from pyg_ggae._jit import progress_bars
 from pyg_ggae.graph.clean import Graph, clean
+from pyg_ggae.graph.directions import require_two_way
 from pyg_ggae.graph.features import as_matrix
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.landmarks import Landmarks
@@ -19,6 +21,7 @@ from pyg_ggae.graph.nearest import DEFAULT_K, nearest_arrays
 from pyg_ggae.graph.read import Edges
 from pyg_ggae.graph.stress import Near, SparseStress, all_nodes, nudge
 from pyg_ggae.layout import max_norm
+from pyg_ggae.layout.edges import fit_edges
 from pyg_ggae.layout.nearest import WATCHED, updated
 from pyg_ggae.layout.packing import GAP, apart, side_by_side
 from pyg_ggae.layout.plans import PLANS, Goal
@@ -50,6 +53,7 @@ def coordinates(
         raise ValueError("A layout is in units of length. For angles, call embed(metric='cosine').")
     goal = Goal(_checks.count("dim", dim), _checks.preserve(preserve, metric), metric)
     seed = _checks.count("seed", seed, 0)
+    require_two_way(metric == "linf" and geodesics.is_directed)
     graph, table, merged = _distinct_nodes(geodesics)
     steps = default_steps(graph, goal) if steps is None else _checks.count("steps", steps)
     if not isinstance(checkpoint, Checkpoint):
@@ -57,7 +61,8 @@ def coordinates(
     identity = {"graph": geodesics.fingerprint.lengths, "k": geodesics.k}
     checkpoint.require(**identity, **goal._asdict(), seed=seed, steps=steps)
     rows = graph.bfs_id[merged[geodesics.whole_graph.node]]
-    z = lay_out(graph, table, goal, steps, seed, (checkpoint, rows), progress)
+    with progress_bars(progress):
+        z = lay_out(graph, table, goal, steps, seed, (checkpoint, rows), progress)
     return torch.from_numpy(z[merged[: geodesics.num_nodes]])
 
 
@@ -87,10 +92,9 @@ def _distinct_nodes(geodesics: Geodesics) -> tuple[Graph, Near, np.ndarray]:
 
     Copies of a point belong in one place, and would fill each other's rows of the table.
     """
-    graph, size = geodesics.whole_graph, geodesics.whole_graph.num_nodes
-    if not graph.length.any():
-        raise ValueError("All edge lengths are 0, so there is nothing to embed. Check the lengths.")
-    if graph.length.all() and size == geodesics.num_nodes and geodesics.radius is None:
+    graph, size = geodesics.joined_graph, geodesics.whole_graph.num_nodes
+    is_as_searched = graph is geodesics.whole_graph and geodesics.radius is None
+    if graph.length.all() and size == geodesics.num_nodes and is_as_searched:
         return graph, geodesics.as_arrays(), np.arange(size)
     index, length = graph.edges()
     zeros = scipy.sparse.coo_array(
@@ -98,6 +102,8 @@ def _distinct_nodes(geodesics: Geodesics) -> tuple[Graph, Near, np.ndarray]:
     )
     count, merged = scipy.sparse.csgraph.connected_components(zeros, directed=False)
     graph = clean(Edges(merged[index].astype(np.int64), length, count))
+    if not len(graph.length):
+        raise ValueError("All path lengths are 0, so there is nothing to embed. Check the lengths.")
     return graph, nearest_arrays(graph, geodesics.k or DEFAULT_K), merged
 
 
@@ -143,15 +149,15 @@ class _EuclideanLayout:
     seen: np.ndarray | None = None
 
     def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
-        dim, plan = goal.dim, PLANS[goal.preserve]._replace(steps=steps)
+        dim, plan = goal.dim, PLANS[goal.preserve].in_dimensions(goal.dim)._replace(steps=steps)
         landmarks = Landmarks(graph)
         start = (
             landmarks.coordinates(dim) + nudge(table.spacing[graph.node], dim, seed)[graph.bfs_id]
         )
         stress = SparseStress.of_graph(graph, table, landmarks, start, plan.small_world, seed)
         self.z, self.velocity, self.unit = stress.z, stress.velocity, stress.moving.far.unit
-        self._rank = RankSteps(graph, stress.moving, self.unit, plan.similarity_in(dim))
-        self._stress, self._plan = stress, plan
+        self._rank = RankSteps(graph, stress.moving, self.unit, plan.similarity)
+        self._graph, self._stress, self._plan = graph, stress, plan
 
     def step(self, step: int) -> None:
         later = range(round(self._plan.settling * self._plan.steps), self._plan.steps)
@@ -159,6 +165,8 @@ class _EuclideanLayout:
             self._plan.rank_step(self._stress, self._rank, lambda: self._look(step), step, later)
         else:
             self._stress.settle(step, later.start)
+        if step + 1 == later.stop:
+            fit_edges(self.z, self._graph, self._stress.moving)
 
     def _look(self, step: int) -> np.ndarray:
         bounds = self._stress.moving.far.bounds

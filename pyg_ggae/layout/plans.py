@@ -17,6 +17,9 @@ class Goal(NamedTuple):
     metric: str
 
 
+_RANK_FADE = 0.55  # the power of the share of steps left, by which the rank term's rate falls
+
+
 class Plan(NamedTuple):
     """Stress settles first. Then the rank term acts, while weaker stress holds the shape.
 
@@ -25,19 +28,27 @@ class Plan(NamedTuple):
 
     steps: int
     settling: float  # the share of the steps that come first
-    small_world: SmallWorld
     holding_rate: float
     holding_fade: float  # the power of the share of steps left, by which that rate falls
     rank_rate: float
-    rank_fade: float
     reach: float  # the radius of a neighbourhood, in mean distances, at which that rate is halved
-    look_every: int  # steps between two look-ups of the nearest in the map
+    small_world: SmallWorld
     similarity: Similarity
 
-    def similarity_in(self, dim: int) -> Similarity:
-        """With more room, less extra attraction is needed to bring the positives near."""
-        extra = (self.similarity.attraction - 1) * 2 / max(dim, 2)
-        return self.similarity._replace(attraction=1 + extra)
+    def in_dimensions(self, dim: int) -> "Plan":
+        """The plan for ``dim`` axes, given this one for the plane.
+
+        With more room, a node can move to its positives without reordering far pairs, and they need
+        less extra attraction. So the rank term starts sooner, and moves farther.
+        """
+        room = max(dim / 2, 1)
+        attraction = 1 + (self.similarity.attraction - 1) / room
+        return self._replace(
+            settling=self.settling / room**0.5,
+            rank_rate=self.rank_rate * room**0.3,
+            reach=self.reach * room**0.3,
+            similarity=self.similarity._replace(attraction=attraction),
+        )
 
     def rank_step(
         self,
@@ -48,48 +59,37 @@ class Plan(NamedTuple):
         steps: range,
     ) -> None:
         """One of the later ``steps``. ``look`` finds each moving node's nearest in the map."""
-        if step == steps.start or step % self.look_every == 0:
+        # That search is approximate, and beyond the plane it needs every step to keep up.
+        if step == steps.start or step % 2 == 0 or stress.z.shape[1] > 3:
             rank.watch(look())
         left = (steps.stop - step) / len(steps)
         stress.hold(step, self.holding_rate * left**self.holding_fade)
-        # Where a neighbourhood spans much of the map, moving it reorders far pairs too. The more
-        # axes there are, the less so.
-        reach = (
-            np.float32(self.reach * (max(stress.z.shape[1], 2) / 2) ** 0.2) * stress.mean_distance
-        )
-        rank.step(stress.z, self.rank_rate * left**self.rank_fade, reach)
+        reach = np.float32(self.reach) * stress.mean_distance
+        rank.step(stress.z, self.rank_rate * left**_RANK_FADE, reach)
 
 
-# The numbers come from a search over citation, social, road and mesh graphs in 2 to 32 dimensions.
-# For distances they are about the weakest that put Cora's adjacent nodes nearer, in the plane, than
-# those two hops apart. For neighbours they give about t-SNE's recall, with its similarity.
+# The numbers come from a search over citation, social, road and mesh graphs. For distances they are
+# about the weakest that put adjacent nodes of a small world nearer than those two hops apart. For
+# neighbours they give about t-SNE's recall, with its similarity.
 PLANS = {
     "distances": Plan(
         steps=100,
         settling=0.65,
-        small_world=SmallWorld(spacing=0.1, exaggeration=1.3),
         holding_rate=0.25,
         holding_fade=0.6,
-        rank_rate=0.42,
-        rank_fade=1.0,
+        rank_rate=0.41,
         reach=0.15,
-        look_every=4,
-        similarity=Similarity(
-            doublings=2, softening=0.3, attraction=2.9, focus=3.0, least_radius=1e-3, most_move=0.25
-        ),
+        small_world=SmallWorld(spacing=0.1, exaggeration=1.3),
+        similarity=Similarity(doublings=2, softening=0.3, attraction=2.9, least_radius=1e-3),
     ),
     "neighbors": Plan(
         steps=400,
         settling=0.1,
-        small_world=SmallWorld(spacing=0.1),
         holding_rate=0.12,
         holding_fade=1.5,
         rank_rate=1.0,
-        rank_fade=0.55,
         reach=np.inf,
-        look_every=2,
-        similarity=Similarity(
-            doublings=0, softening=0.5, attraction=1.6, focus=3.0, least_radius=1e-6, most_move=0.5
-        ),
+        small_world=SmallWorld(spacing=0.1),
+        similarity=Similarity(doublings=0, softening=0.5, attraction=1.6, least_radius=1e-6),
     ),
 }

@@ -15,6 +15,7 @@ from pyg_ggae.graph.clean import CSR, Graph
 from pyg_ggae.graph.spacing import NEIGHBORS, TIE
 from pyg_ggae.graph.stress import Moving, Near, squared_gap
 
+_FOCUS = 3  # the power of a tied positive's weight, which favours the adjacent nodes
 _EDGES_READ = 32  # of a node's shortest, to see whether it ties with the tenth
 
 
@@ -24,9 +25,7 @@ class Similarity(NamedTuple):
     doublings: int  # the similarity is (d² + softening) ** -(2 ** doublings)
     softening: float
     attraction: float  # of the positives, where 1 would follow the term's own gradient
-    focus: float  # the power of a tied positive's weight; more favours the adjacent nodes
     least_radius: float  # squared, in units of the tenth's distance, so that clusters keep a size
-    most_move: float  # the part of the way between a pair that either end may go
 
 
 class _Positives(NamedTuple):
@@ -58,7 +57,7 @@ class RankSteps:
         nearer = near.distance < tenth * np.float32(1 - TIE)
         tied = (near.distance <= limit[:, None]) & ~nearer
         share = (ten.shape[1] - nearer.sum(1)) / np.maximum(tied.sum(1), 1)
-        weight = nearer + tied * (share[:, None].clip(max=1) ** form.focus).astype(np.float32)
+        weight = nearer + tied * (share[:, None].clip(max=1) ** _FOCUS).astype(np.float32)
         weight = weight / np.maximum(weight.sum(1, keepdims=True), 1e-30)
         self._positives = _Positives(moving.nodes, near, limit, weight)
 
@@ -119,7 +118,7 @@ def _sweep(
     seen, negative = watched
     dim, count = (len(axes) - 1) or z.shape[1], seen.shape[1]
     closeness, similarity = np.empty(count, np.float32), np.empty(count, np.float32)
-    softening, most = np.float32(form.softening), np.float32(form.most_move)
+    softening, most = np.float32(form.softening), np.float32(0.5)  # the ends of a pair may meet
     reaction = np.float32(len(nodes) == len(z))  # a node outside `nodes` stays where it is
     for row in range(len(nodes)):
         i, radius = np.uint32(nodes[row]), np.float32(0)

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import scipy
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch_geometric.utils import is_sparse, is_undirected, to_undirected
 
 from pyg_ggae.graph.features import Features, as_matrix
 from pyg_ggae.graph.read import MATRICES, connectivity
-from pyg_ggae.typing import PyGData
+from pyg_ggae.typing import PyGData, Store
 
 # By edge store: the name of its sparse matrix, and its layout (None for a SparseTensor).
 Forms = dict[int, tuple[str, torch.layout | None]]
@@ -29,16 +30,23 @@ def with_edge_index(data: PyGData) -> tuple[PyGData, Forms]:
                 store[_VALUE] = value
         elif name is None and "face" in store:
             index = to_undirected(index)
-        elif "node_names" in store:
-            del store["node_names"]  # a list, which NodeLoader cannot slice
-            if not is_undirected(index):  # networkx graphs and edge lists name each edge once
-                for key in [key for key in store.edge_attrs() if key not in ("x", "pos")]:
-                    del store[key]
-                index = to_undirected(index)
-        for key in (*MATRICES, "face"):  # they would travel whole, with ids of the full graph
+        elif "node_names" in store or "is_matrix" in store:
+            index = _converted_edges(store, index)
+        for key in (*MATRICES, "face", "column_names"):  # they would travel whole
             del store[key]
         store.edge_index = index
     return data, forms
+
+
+def _converted_edges(store: Store, index: Tensor) -> Tensor:
+    """The edges both ways. What ``NodeLoader`` cannot slice, such as names and text, is dropped."""
+    is_edge = torch.as_tensor(store.edge_length != 0) if "is_matrix" in store else None
+    is_ready = is_edge is None and is_undirected(index)
+    for key, value in list(store.items()):
+        is_text = key == "node_names" or (isinstance(value, np.ndarray) and value.dtype == object)
+        if is_text or (not is_ready and key not in ("x", "pos") and store.is_edge_attr(key)):
+            del store[key]
+    return index if is_ready else to_undirected(index if is_edge is None else index[:, is_edge])
 
 
 def take_sparse_features(data: PyGData) -> dict[str | None, Features]:

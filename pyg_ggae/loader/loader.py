@@ -14,7 +14,7 @@ from pyg_ggae import _checks
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.features import dense_rows
 from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.ids import FOREIGN_IDS, as_ids, as_mask, check_range, has_foreign_ids
+from pyg_ggae.graph.ids import FOREIGN_IDS, as_ids, as_mask, check_nodes, has_foreign_ids
 from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.forms import restore_matrices, take_sparse_features, with_edge_index
 from pyg_ggae.loader.links import Links
@@ -171,7 +171,7 @@ def _anchors(input_nodes: ArrayLike | None, num_nodes: int) -> Tensor:
         anchors = as_mask(input_nodes, num_nodes)  # NodeLoader takes input_id from its positions
     else:
         anchors = as_ids(input_nodes)
-        check_range(anchors, num_nodes)
+        check_nodes(anchors, num_nodes)
     if not (anchors.any() if anchors.dtype == torch.bool else len(anchors)):
         raise ValueError("input_nodes selects no node.")
     return anchors

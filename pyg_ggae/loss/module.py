@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from pyg_ggae import _checks
+from pyg_ggae._checkpoint import checksum
 from pyg_ggae.graph.convert import as_data
+from pyg_ggae.graph.directions import require_two_way
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.read import EdgeType, walks_for_hops
@@ -184,7 +186,10 @@ class GeometryPreservingLoss(Objective):
         table, self.bandwidth = build_table(graph, bandwidth, exact, pulls_globally, table_options)
         if table is not None and table_on_host and table.device.type != "cpu":
             table = table.to("cpu")
+        if table is not None and metric == "linf":
+            require_two_way(table.is_directed)
         given = None if target is None else checked_target(target, table, turns=metric == "l2")
+        self._target_checksum = checksum(given)
         self._geodesics, self._tally = table, guard.new_tally()
         self._slicing: LaplacianSlicing | None = None  # whole graphs leave nothing to slice
         self._source: Source
@@ -241,7 +246,7 @@ class GeometryPreservingLoss(Objective):
         return self._total(step, batch)
 
     def terms(self, z: Codes, batch: BatchLike | None = None) -> dict[str, Tensor]:
-        """The ``"local"``, ``"precision"``, ``"rank"`` and ``"global"`` terms, as unweighted scalars.
+        """The ``"local"``, ``"precision"``, ``"rank"`` and ``"global"`` terms, unweighted.
 
         All are computed, whatever their weights, but the cosine form has only ``"rank"``. The
         arguments are those of ``forward``.
@@ -290,6 +295,14 @@ class GeometryPreservingLoss(Objective):
         input nodes and their first hop; otherwise all. For a dict ``z``, it is a dict too.
         """
         return self._source.rows(z, batch)
+
+    def _identity(self) -> list[object]:
+        """What tells this loss from another on the same graph, beside its plain attributes."""
+        table = self._geodesics
+        if table is None:
+            return []
+        parts = table.node_mask, table.batch, table.scaffold_index, table.scaffold_length
+        return [table.k, table.radius, self._target_checksum, *map(checksum, parts)]
 
     def extra_repr(self) -> str:
         names = ("preserve", "metric", "estimator", "weights")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.names import by_node
 from pyg_ggae.graph.nearest import DEFAULT_K
 from pyg_ggae.graph.sampled import as_float64
 from pyg_ggae.graph.target import principal_axes
@@ -68,7 +69,7 @@ def checked_target(target: ArrayLike, table: Geodesics | None, turns: bool) -> T
             "target= needs the graph whose nodes its rows belong to. Build the loss as "
             "GeometryPreservingLoss(data, target=...)."
         )
-    values = as_float64(target)
+    values = as_float64(by_node(target, table.names, "target"))
     if values.ndim != 2 or len(values) != table.num_nodes or not values.shape[1]:
         raise ValueError(
             f"target must have shape [{table.num_nodes}, m], with a row of coordinates for each "

@@ -71,9 +71,8 @@ class FeatureScaling(nn.Module):
             self.register_buffer(name, torch.full((num_features,), value, dtype=torch.float64))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.reshape(len(x), x.shape[1:].numel())
-        if x.size(1) != len(self.origin):
-            raise ValueError(f"Expected {len(self.origin)} features per point, not {x.size(1)}.")
+        x = x.flatten(1) if x.dim() > 1 else x[:, None]
+        self._require_width(x.size(1))
         x = x - self.offset if x.dtype == torch.int64 else x.double() - self.offset
         return _squashed(x - self.origin, self.unit, self.gain)
 
@@ -81,12 +80,26 @@ class FeatureScaling(nn.Module):
         """The same for a whole data set, which stays sparse if it is."""
         if isinstance(x, Tensor):
             return torch.cat([self(part.cpu()) for part in x.split(1 + 2**20 // len(self.unit))])
-        moved = sparse_minus(x, self.origin)
+        self._require_width(x.shape[1])
+        moved = sparse_minus(x, self.origin + self.offset)
         column = torch.from_numpy(moved.indices).long()
         moved.data = _squashed(
             torch.from_numpy(moved.data), self.unit[column], self.gain[column]
         ).numpy()
         return moved
+
+    def _require_width(self, width: int) -> None:
+        if width != len(self.origin):
+            raise ValueError(f"Expected {len(self.origin)} features per point, not {width}.")
+
+    def adapt_origin_to(self, x: Features) -> None:
+        """Keeps the distances between the rows of ``x``, and lets float32 hold dense ones."""
+        if isinstance(x, Tensor):
+            typical = x[:: 1 + len(x) // _SAMPLED_ROWS].cpu()
+            typical = typical if typical.dtype == torch.int64 else typical.double()
+            (self.origin if typical.is_floating_point() else self.offset).copy_(
+                typical.median(0).values.flatten()
+            )
 
     def adapt_to(self, x: Features) -> None:
         """Chooses each feature's scaling from a sample of the rows of ``x``, and its extremes."""
@@ -123,9 +136,9 @@ def sparse_minus(x: "scipy.sparse.csr_array", row: Tensor) -> "scipy.sparse.csr_
 
 
 def _squashed(moved: Tensor, unit: Tensor, gain: Tensor) -> Tensor:
-    scaled, heavy = moved / unit, gain.nonzero().flatten()
-    scaled[..., heavy] = gain[heavy] * scaled[..., heavy].asinh()
-    return scaled.float()
+    """In float32, since ONNX Runtime has no asinh for float64."""
+    scaled, gain = (moved / unit).float().clamp(-1e30, 1e30), gain.float()
+    return torch.where(gain > 0, gain * scaled.asinh(), scaled)
 
 
 def _choose(values: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.sampled import (
     Scored,
     SourceDistances,
     as_float64,
-    as_graph,
     few_sources,
     reached,
 )
@@ -35,8 +35,9 @@ def distances(
     A true map lies on the dashed line, whose slope is the scale that fits best. Pairs far below it
     are folds. They are sampled from 32 to 200 sources. The graph is read as by ``Geodesics``.
     """
-    graph, pairs = as_graph(data, edge_length, node_type), []
-    for i, true, latent in SourceDistances(z, graph, few_sources(graph.num_nodes)):
+    data, pairs = as_data(data), []
+    rows = SourceDistances(z, data, few_sources(data.num_nodes), None, edge_length, node_type)
+    for i, true, latent in rows:
         some = reached(i, true, 20_000)
         pairs.append(np.stack([true[some], latent[some]]))
     true, latent = np.hstack(pairs)

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
 
 from pyg_ggae import _checks
 from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.nearest import nearest_arrays
-from pyg_ggae.graph.sampled import Scored, SourceDistances, as_graph, as_rows, few_sources
+from pyg_ggae.graph.sampled import Scored, SourceDistances, as_rows, few_sources, lined_up
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import GraphLike
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def local_metric(
-    z: Tensor,
+    z: Scored,
     data: GraphLike,
     *,
     across: int = 16,
@@ -32,8 +32,9 @@ def local_metric(
     the stretch. Each comes from the quadratic form that best gives a node's distances to its 32
     nearest. Up to ``across`` fit side by side. The graph is read as by ``Geodesics``.
     """
-    across, graph = _checks.count("across", across), as_graph(data, edge_length, node_type)
-    rows, ax = as_rows(z, graph.num_rows), axes(ax)
+    across = _checks.count("across", across)
+    z, graph, _, order = lined_up(z, data, edge_length, node_type)
+    rows, ax = as_rows(z, graph.num_rows, order), axes(ax)
     points = kept_apart(plane(rows), graph, ax)
     index, distance = nearest_arrays(graph)[:2]
     cell = np.ptp(points, axis=0).max() / across
@@ -108,8 +109,10 @@ def worst_pairs(
     the worst factors, with a typical edge's length added to both distances so that near-duplicates
     do not lead. The graph is read as by ``Geodesics``.
     """
-    count, graph = _checks.count("count", count), as_graph(data, edge_length, node_type)
-    rows = SourceDistances(z, graph, few_sources(graph.num_nodes))
+    count, data = _checks.count("count", count), as_data(data)
+    rows = SourceDistances(z, data, few_sources(data.num_nodes), None, edge_length, node_type)
+    graph = rows.reference
+    assert isinstance(graph, Graph)
     if graph.num_rows < graph.num_nodes:
         raise ValueError("These nodes have no edges of their own to draw. Leave node_type= out.")
     ax = axes(ax)

@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum, structure
+from pyg_ggae._jit import progress_bars
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.features import as_features
 from pyg_ggae.graph.ids import as_mask
@@ -58,7 +59,7 @@ def fit(
 
     Batches are uniform draws, except that with one of our estimators they come from a
     ``GeodesicLoader``. They follow ``torch.manual_seed``. Nodes that the loss's ``node_mask``
-    holds out are in none. Half-precision weights are trained in float32, and rounded at the end.
+    holds out are in none, and a GNN gets no edge of theirs. Half-precision weights are trained in float32, and rounded at the end.
 
     Args:
         model: A ``GGAE``, a baseline, or with ``geometry`` a bare encoder. The encoder is called as
@@ -96,6 +97,8 @@ def fit(
         table.check_graph(data, edges=geometry is not None and geometry.check_graph)
     x = torch.arange(data.num_nodes) if data.x is None else as_features(data.x, "data.x")
     edge_index = with_edge_index(data)[0].edge_index if takes_edges(trained.encoder) else None
+    if edge_index is not None and table is not None and table.node_mask is not None:
+        edge_index = edge_index[:, table.node_mask.to(edge_index.device)[edge_index].all(0)]
     inputs = Inputs(trained.encoder, x, edge_index, num_neighbors)
     if reconstruct is not None and len(reconstruct) != inputs.num_nodes:
         raise ValueError(
@@ -123,14 +126,17 @@ def fit(
         checkpoint.require(
             steps=steps, model=structure(trained), data=[graph, checksum(x)], plan=plan
         )
-        checkpoint.require(reconstruct=checksum(reconstruct))
+        loss = None if geometry is None else geometry._identity()
+        checkpoint.require(reconstruct=checksum(reconstruct), loss=loss)
 
     seed = checkpoint.notes.get("seed", int(torch.randint(2**62, ())))
     with (
         _borrowed(trained, device),
         own_random_state(seed, device),
         reported_terms(trained) as terms,
+        torch.inference_mode(False),
         torch.enable_grad(),
+        progress_bars(progress),
     ):
         run = _Run(trained, inputs, reconstruct, terms, checkpoint, seed)
         checks: list[Tensor | Data] = []
@@ -278,6 +284,11 @@ class _Run:
             _reseed(self.seed, 0)
             self.model.eval()
             losses = [float(self._loss(batch)) for batch in batches]
+            if not np.isfinite(losses).all():
+                raise Diverged(
+                    f"The validation loss is {np.mean(losses)} at step {done}. Check the features "
+                    "of the validation nodes, or lower lr."
+                )
             self.history.validation[done] = float(np.mean(losses))
             if self.history.best_step == done:
                 self.best = copy.deepcopy(self.model.state_dict())

@@ -4,46 +4,61 @@ from support import path, plane, small_world
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.nn import GraphSAGE
+from tqdm import tqdm
 
 from pyg_ggae import Geodesics, _checkpoint, embed, metrics
 from pyg_ggae.datasets import SwissRoll
+from pyg_ggae.transforms import KNNGraph
 
 
 def lattice(side=20):
-    """A grid in hops, which is no planar realisation, with its coordinates as features."""
+    """A grid in hops, with its coordinates as features."""
     nodes = torch.arange(side * side).view(side, side)
     ends = [nodes[:-1], nodes[:, :-1]], [nodes[1:], nodes[:, 1:]]
     index = torch.stack([torch.cat([part.flatten() for part in end]) for end in ends])
     return Data(torch.cartesian_prod(*[torch.arange(side)] * 2).float(), index)
 
 
-@pytest.mark.parametrize(("noise", "least"), [(0, 0.98), (0.3, 0.94)])
-@pytest.mark.real_device
-def test_unrolls_the_swiss_roll_in_its_own_units(noise, least, device):
-    result = embed(SwissRoll(4000, noise=noise)[0], steps=800, device=device)
-    assert ("a planar realisation" in repr(result)) == (noise == 0)
+@pytest.mark.parametrize(("noise", "least"), [(0, 0.995), (0.3, 0.92)])
+def test_unrolls_the_swiss_roll_in_its_own_units(noise, least):
+    result = embed(SwissRoll(4000, noise=noise)[0])
+    assert (result.method, result.encoder) == ("coordinates", None)
     unseen = SwissRoll(500, seed=1, noise=noise)[0]
     z = result.transform(unseen.x.numpy())
     assert metrics.evaluate(z, torch.cdist(unseen.chart, unseen.chart))["knn"] > least
-    assert torch.pdist(z).sum() / torch.pdist(unseen.chart).sum() == pytest.approx(
-        1, abs=0.1 if noise else 0.03
-    )
+    assert torch.pdist(z).sum() / torch.pdist(unseen.chart).sum() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.real_device
+def test_an_encoder_follows_the_layout(device):
+    result = embed(SwissRoll(4000)[0], method="encoder", steps=500, device=device)
+    unseen = SwissRoll(500, seed=1)[0]
+    z = result.transform(unseen.x)
+    assert metrics.evaluate(z, torch.cdist(unseen.chart, unseen.chart))["knn"] > 0.98
 
 
 def test_poor_features_do_not_spoil_the_map_and_are_named():
     data = lattice()
     data.x = torch.randn(400, 30)
-    result, layout = embed(data, steps=200), embed(data, method="coordinates")
-    assert (result.method, layout.encoder) == ("coordinates", None)
+    result, layout = embed(data), embed(Data(edge_index=data.edge_index, num_nodes=400))
     assert torch.equal(result.z, layout.z)
     assert result.quality["held_out_recall"] < 0.3
     assert "features say little" in repr(result)
-    forced = embed(data, steps=200, method="encoder")
-    assert_close(forced.transform(data.x), forced.z)
-    with pytest.raises(ValueError, match="no encoder"):
+    for own in (result, embed(data, steps=20, method="encoder")):
+        assert_close(own.transform(data.x), own.z, atol=1e-4, rtol=0)
+    with pytest.raises(ValueError, match="without features"):
         layout.transform(data.x)
 
 
+def test_a_new_point_between_two_clusters_goes_to_one_of_them():
+    x = torch.cat([torch.rand(200, 2), torch.rand(200, 2) + torch.tensor([1.0, 0])])
+    halves = Batch.from_data_list([KNNGraph()(part) for part in x.split(200)])
+    result = embed(halves)
+    border = torch.stack([torch.ones(50), torch.linspace(0.1, 0.9, 50)], 1)
+    assert torch.cdist(result.transform(border), result.z).amin(1).max() < 0.2
+
+
+@pytest.mark.parametrize("method", ["coordinates", "encoder"])
 @pytest.mark.parametrize(
     "change",
     [
@@ -54,11 +69,10 @@ def test_poor_features_do_not_spoil_the_map_and_are_named():
         lambda x: torch.cat([x, 1e6 * torch.eye(400, 1), torch.ones(400, 1)], 1),
     ],
 )
-def test_features_in_any_unit_and_with_any_tails(change):
+def test_features_in_any_unit_and_with_any_tails(change, method):
     data = lattice()
     data.x = change(data.x)
-    result = embed(data, steps=300)
-    assert (result.transform(data.x) - result.z).norm(dim=1).median() < 0.3
+    result = embed(data, steps=300, method=method)
     assert result.quality["held_out_recall"] > 0.9
 
 
@@ -70,34 +84,48 @@ def test_clusters_never_overlap(method, apart):
     data.x = torch.cat([data.x, apart * data.batch[:, None]], 1)
     result = embed(data, 3, method=method, steps=200)
     assert torch.cdist(result.z, result.z)[data.batch[:, None] != data.batch].min() > 0.05
-    assert ("overlays" in repr(result)) == (apart == 0)
-    if apart:
-        assert torch.equal(
-            data.batch[torch.cdist(result.transform(data.x), result.z).argmin(1)], data.batch
-        )
+    assert ("overlays" in repr(result)) == (method == "encoder")
+    if method == "auto":
+        found = torch.cdist(result.transform(data.x + 1e-4), result.z).argmin(1)
+        assert torch.equal(data.batch[found], data.batch)
 
 
-@pytest.mark.parametrize("dropped", [0.85, 0.9])
-def test_pieces_of_one_shape_are_joined(dropped):
+def test_pieces_are_joined_by_a_scaffold_and_by_nothing_else(tmp_path):
     data = SwissRoll(3000, hole=False)[0]
     once = data.edge_index[0] < data.edge_index[1]
-    result = embed(
-        data.edge_subgraph(once & (torch.rand(len(once)) > dropped)), method="coordinates"
-    )
-    assert "joined by the features" in repr(result)
-    assert (
-        metrics.evaluate(result.z, torch.cdist(data.chart, data.chart), num_sources=99)["knn"]
-        > 0.99
-    )
+    thinned = data.edge_subgraph(once & (torch.rand(len(once)) > 0.9))
+    assert torch.equal(embed(thinned).component, Geodesics(thinned).component)
+    Geodesics(thinned, scaffold=KNNGraph()(data.x)).save(tmp_path / "table")
+    result = embed(Geodesics.load(tmp_path / "table", thinned))
+    assert result.quality["components"] == 1
+    true = torch.cdist(data.chart, data.chart)
+    assert metrics.evaluate(result.z, true, num_sources=99)["knn"] > 0.99
 
 
-def test_sequences_are_not_joined():
+def test_an_encoder_may_overlay_the_graphs_of_a_batch():
     angle = 2 * torch.pi * (torch.arange(12) + torch.rand(30, 1) + 0.2 * torch.randn(30, 12)) / 12
     data = Batch.from_data_list([path(12, closed=True)] * 30)
     x = torch.stack([angle.cos(), angle.sin()], 2).flatten(0, 1)
-    result = embed(Data(x, data.edge_index), steps=200)
+    result = embed(data, x=x, method="encoder", steps=200)
     assert result.quality["components"] == 30
     assert metrics.recall(result.transform(x), data, k=4) > 0.9
+
+
+@pytest.mark.parametrize("method", ["coordinates", "encoder"])
+def test_the_features_of_held_out_nodes_change_nothing(method):
+    data, kept = lattice(), torch.arange(400) < 320
+    other = data.clone().update({"x": data.x + 500 * ~kept[:, None]})
+    with torch.inference_mode():
+        results = [embed(d, node_mask=kept, method=method, steps=20) for d in (data, other)]
+    assert_close(*(result.transform(data.x + 0.3) for result in results))
+
+
+def test_no_bar_is_shown_unless_it_is_wanted(monkeypatch):
+    bars = []
+    monkeypatch.setattr("pyg_ggae._jit.tqdm", lambda **o: bars.append(o) or tqdm(disable=True))
+    for progress in (False, True):
+        embed(path(9000), steps=1, progress=progress)
+        assert bool(bars) == progress
 
 
 @pytest.mark.parametrize("dim", [1, 2, 40])

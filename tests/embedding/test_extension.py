@@ -126,3 +126,14 @@ def test_many_new_nodes_fare_as_well_as_few(monkeypatch):
     few = metrics.recall(result.extend(data), data, sources=new)
     monkeypatch.setattr("pyg_ggae.layout.extension._MOST_COMPARED", 0)
     assert metrics.recall(result.extend(data), data, sources=new) == pytest.approx(few, abs=0.03)
+
+
+def test_nodes_that_are_known_by_name_or_by_features_may_change_their_edges():
+    graph = nx.path_graph(list("abcdefgh"))
+    result = embed(graph)
+    graph.remove_edge("a", "b")
+    graph.add_edges_from([("a", "c"), ("h", "new")])
+    z = result.extend(graph)
+    assert (z["new"] - z["h"]).norm() == pytest.approx(1, abs=0.1)
+    points = torch.rand(800, 2)
+    assert metrics.recall(embed(points[:400]).extend(points), torch.cdist(points, points)) > 0.85

@@ -18,12 +18,12 @@ from pyg_ggae.transforms import AffinityToLength
 VALUES = torch.tensor([1, 2, 4])
 
 
-@pytest.mark.parametrize("name", ["length", "distance", "edge_dist", "Length_km"])
+@pytest.mark.parametrize("name", ["length", "distance", "edge_length"])
 def test_lengths_by_name_are_used(name):
     assert Geodesics(path(4).update({name: VALUES})).distance[0].tolist() == [1, 3, 7]
 
 
-@pytest.mark.parametrize("name", ["weight", "travel_time", "travelTime", "cost", "w", "Entfernung"])
+@pytest.mark.parametrize("name", ["weight", "travel_time", "travelTime", "year", "w", "Entfernung"])
 @pytest.mark.parametrize("form", [torch.Tensor.float, torch.Tensor.numpy, torch.Tensor.tolist])
 def test_other_numbers_are_asked_about(name, form):
     data = path(4).update({name: form(VALUES)})
@@ -32,22 +32,21 @@ def test_other_numbers_are_asked_about(name, form):
     assert Geodesics(data, edge_length=name).distance[0].tolist() == [1, 3, 7]
 
 
-@pytest.mark.parametrize(
-    "name", ["edge_type", "edge_label", "time", "edge_time", "timestamp", "year", "e_id", "label"]
-)
+@pytest.mark.parametrize("name", ["edge_type", "edge_label", "time", "edge_time", "e_id", "y"])
 def test_labels_and_time_stamps_are_no_lengths(name):
     assert Geodesics(path(4).update({name: VALUES})).distance[0].tolist() == [1, 2, 3]
 
 
 def test_two_candidates_and_weights_of_one():
-    with pytest.raises(ValueError, match=r"length and travel_time .*edge_length='length'"):
-        Geodesics(path(4).update({"travel_time": VALUES, "length": VALUES}))
+    with pytest.raises(ValueError, match=r"length and distance .*edge_length='length'"):
+        Geodesics(path(4).update({"length": VALUES, "distance": VALUES}))
+    assert Geodesics(path(4).update({"lanes": 2 * VALUES, "length": VALUES})).distance.max() == 7
     assert Geodesics(path(4).update({"weight": torch.ones(3)})).distance.max() == 3
 
 
 def test_as_many_edges_as_nodes():
     cycle = path(3, closed=True)
-    assert Geodesics(cycle.clone().update({"y": VALUES, "age": VALUES})).distance.max() == 1
+    assert Geodesics(cycle.clone().update({"y": VALUES})).distance.max() == 1
     with pytest.raises(ValueError, match="weight"):
         Geodesics(cycle.update({"weight": VALUES}))
     graph = nx.cycle_graph(3)
@@ -64,7 +63,7 @@ def test_weights_that_came_through_pyg():
 def test_positions():
     pos = torch.rand(200, 2)
     mesh = Data(pos=pos, face=torch.tensor(Delaunay(pos).simplices.T).long())
-    assert_same_table(Geodesics(T.FaceToEdge()(mesh.clone())), Geodesics(mesh))
+    assert_same_table(Geodesics(T.FaceToEdge()(mesh.clone()), edge_length="pos"), Geodesics(mesh))
     with pytest.raises(ValueError, match="edge_length='pos'"):
         Geodesics(path(200).update({"pos": pos}))
 

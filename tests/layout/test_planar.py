@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from scipy.spatial import Delaunay
 from support import path, plane
 from torch_geometric.data import Batch, Data
 
-from pyg_ggae import Geodesics, GeometryPreservingLoss, embed, layout, metrics
+from pyg_ggae import Geodesics, GeometryPreservingLoss, embed, layout
 from pyg_ggae.transforms import KNNGraph
 
 CURVES = {
@@ -28,6 +30,10 @@ def without_features(data):
     return Data(edge_index=data.edge_index, edge_length=data.edge_length, num_nodes=data.num_nodes)
 
 
+def planar(data, *points):
+    return layout.planar(Geodesics(data), *points)
+
+
 def error(z, points):
     true = torch.pdist(points[:1000])
     return (torch.pdist(z[:1000]) - true).norm() / true.norm()
@@ -37,22 +43,13 @@ def error(z, points):
 @pytest.mark.parametrize("shape", CURVES)
 def test_strips_from_edge_lengths_alone(shape, seed):
     points = strip(shape, seed)
-    assert error(embed(without_features(KNNGraph(12)(Data(x=points)))).z, points) < 0.01
+    assert error(planar(without_features(KNNGraph(12)(Data(x=points)))), points) < 0.01
 
 
 @pytest.mark.parametrize("shape", CURVES)
-def test_an_encoder_keeps_the_bends_of_a_tilted_strip(shape):
-    tilt = torch.linalg.qr(torch.randn(5, 2)).Q.T
-    result = embed(KNNGraph(8)(Data(x=strip(shape) @ tilt)), steps=300)
-    unseen = strip(shape, seed=1)
-    assert error(result.transform(unseen @ tilt), unseen) < 0.05
-
-
-def test_an_encoder_keeps_the_bends_when_the_features_are_curved():
-    points = strip("C")
-    data = KNNGraph(12)(Data(x=points))
-    data.x = torch.stack([points[:, 0].exp(), points.sum(1).sin(), points[:, 1] ** 3], 1)
-    assert error(embed(data, steps=500, method="encoder").z, points) < 0.05
+def test_a_tilted_strip_from_its_points(shape):
+    x = strip(shape) @ torch.linalg.qr(torch.randn(5, 2)).Q.T
+    assert error(planar(KNNGraph(8)(Data(x=x)), x), strip(shape)) < 0.01
 
 
 def test_a_flat_mesh_keeps_its_shape():
@@ -60,28 +57,26 @@ def test_a_flat_mesh_keeps_its_shape():
     points *= (1 + 0.4 * torch.rand(1500, 1)) / points.norm(dim=1, keepdim=True)
     face = torch.from_numpy(Delaunay(points).simplices).long()
     face = face[(points[face] - points[face.roll(1, 1)]).norm(dim=2).amax(1) < 0.3]
-    assert error(embed(Data(pos=points, face=face.T)).z.double(), points) < 0.01
+    assert error(planar(Data(pos=points, face=face.T), points).double(), points) < 0.01
 
 
 def test_flat_components_lie_apart():
     parts = [plane(300, 10, seed) for seed in (0, 1)]
-    z = embed(Batch.from_data_list([without_features(part) for part in parts])).z.split(300)
+    z = planar(Batch.from_data_list([without_features(part) for part in parts])).split(300)
     assert max(error(own, part.x) for own, part in zip(z, parts, strict=True)) < 0.01
     assert torch.cdist(*z).min() > 0.1
 
 
 def test_figures_that_share_a_place_are_moved_apart():
     data = Batch.from_data_list([KNNGraph(10)(Data(pos=torch.rand(300, 2))) for _ in range(2)])
-    result = embed(data)
-    assert "a planar realisation" in repr(result)
-    assert torch.cdist(*result.z.split(300)).min() > 0.05
+    assert torch.cdist(*planar(data, data.pos).split(300)).min() > 0.05
 
 
-def test_a_ramp_that_would_overlap_itself_is_straightened():
+def test_a_ramp_that_would_overlap_itself_has_no_figure():
     angle, radius = 4 * torch.pi * torch.rand(3000), 1 + 0.4 * torch.rand(3000)
     points = torch.stack([radius * angle.cos(), radius * angle.sin(), 0.08 * angle], 1)
     data = without_features(KNNGraph(12)(Data(x=points)))
-    assert metrics.recall(embed(data).z, data) > 0.85
+    assert planar(data) is None
 
 
 @pytest.mark.parametrize("name", ["cube", "sphere", "random lengths", "path"])
@@ -97,7 +92,7 @@ def test_other_graphs_have_no_figure(name):
 
 def test_distortion_is_against_the_paths_with_an_encoder_too():
     data = plane(300, 10)
-    result = embed(data, steps=50)
+    result = embed(data, steps=50, method="encoder")
     expected = GeometryPreservingLoss(data, estimator="stress").per_node(result.z)
     torch.testing.assert_close(result.distortion, expected)
 
@@ -105,6 +100,7 @@ def test_distortion_is_against_the_paths_with_an_encoder_too():
 def test_new_nodes_follow_the_bends():
     points = strip("spiral")
     data = without_features(KNNGraph(14)(Data(x=points)))
-    z = embed(data.subgraph(torch.arange(2900))).extend(data)
+    old = data.subgraph(torch.arange(2900))
+    z = replace(embed(old, steps=1), z=planar(old)).extend(data)
     wrong = torch.cdist(z[2900:], z) - torch.cdist(points[2900:], points)
     assert wrong.abs().mean() < 0.15 * data.edge_length.mean()

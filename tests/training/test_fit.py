@@ -108,3 +108,27 @@ def test_a_checkpoint_belongs_to_one_run(tmp_path, monkeypatch):
 def test_bad_input(data, options, error, message):
     with pytest.raises(error, match=message):
         fit(nn.Linear(2, 2), data, **{"geometry": GeometryPreservingLoss(plane()), **options})
+
+
+@pytest.mark.parametrize("other", [{"k": 2}, {"target": torch.eye(200, 2)}, {"rank_weight": 3}])
+def test_a_checkpoint_belongs_to_one_loss(other, tmp_path):
+    data, options = plane(), {"steps": 2, "checkpoint": tmp_path / "run"}
+    fit(nn.Linear(2, 2), data, GeometryPreservingLoss(data), **options)
+    with pytest.raises(ValueError, match=r"another (loss|model)"):
+        fit(nn.Linear(2, 2), data, GeometryPreservingLoss(data, **other), **options)
+
+
+def test_a_gnn_sees_nothing_of_the_nodes_that_the_loss_holds_out():
+    data, kept, gnn = plane(), torch.rand(200) < 0.8, GraphSAGE(3, 2, 1)
+    data.x = torch.cat([data.x, ~kept[:, None]], 1)
+    before = gnn.convs[0].lin_l.weight.detach().clone()
+    fit(gnn, data, GeometryPreservingLoss(data, node_mask=kept), steps=5)
+    assert (gnn.convs[0].lin_l.weight != before).any(0).tolist() == [True, True, False]
+
+
+def test_a_validation_loss_that_is_not_finite_stops_the_run():
+    data, encoder = plane(), nn.Linear(2, 2)
+    encoder.register_forward_pre_hook(lambda _, inputs: inputs[0].log())
+    data.x[0] = -1
+    with pytest.raises(RuntimeError, match="validation loss is nan"):
+        fit(encoder, data, GeometryPreservingLoss(data), steps=10, validation=torch.arange(40))

@@ -58,7 +58,7 @@ def from_features(
 def _of_unit_vectors(z: Tensor, table: Geodesics) -> Embedding:
     """The result, with each node's distortion and a recall that the table alone can tell."""
     table = table.to("cpu")
-    result = of_table(z, table, table, Goal(z.size(1), "neighbors", "cosine"))
+    result = of_table(z, table, Goal(z.size(1), "neighbors", "cosine"))
     # Padding is a node's own id, and so adds nothing.
     nearest, step = table.index[:, :NEIGHBORS], 1 + _NUMBERS_AT_ONCE // (NEIGHBORS * z.size(1))
     gaps = [

@@ -11,6 +11,7 @@ from pyg_ggae.loss.numerics import divide
 from pyg_ggae.loss.step import Step
 
 _EXACT = 1e-4  # the stress of errors of 1%, below which the precision term's slope no longer grows
+_FEW_AXES = 3
 
 
 def stress(step: Step) -> tuple[Tensor, Tensor]:
@@ -33,10 +34,13 @@ def precision(step: Step) -> Tensor:
     A logarithm's slope grows as its argument falls. So where a map can have exact lengths, those
     come to outweigh the rank term and the global term, which both have a bias. The edges count by
     themselves too: their lengths are measurements, while a longer path may zigzag.
+
+    With many axes, even a poor map can have exact edges, so the term counts the less.
     """
     factors = step.constant("edges", lambda: _factors(step, step.kernel.weight * _is_edge(step)))
     both = torch.stack([stress(step)[0], _stress(step, factors)[0]])
-    return (both / _EXACT).log1p().mean() / math.log1p(1 / _EXACT)
+    factor = min(1.0, _FEW_AXES / step.z.size(1)) / math.log1p(1 / _EXACT)
+    return factor * (both / _EXACT).log1p().mean()
 
 
 def _is_edge(step: Step) -> Tensor:

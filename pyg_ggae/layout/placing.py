@@ -1,0 +1,34 @@
+"""Places a new point in a finished map, among the nodes that are nearest to it."""
+
+import numpy as np
+
+_RIDGE = 0.01  # keeps the weights small where the near nodes lie nearly in a line or a plane
+
+
+def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """Rows for new points, from their ``[m, k]`` ``nearest`` rows of ``z``.
+
+    ``gram`` is ``[m, k, k]``: the inner products of the steps from a point to its nearest. An
+    infinite entry on the diagonal stands for no node.
+
+    Where a map is torn, the nearest lie far apart in it, and their mean would lie near none. So only
+    the half around their medoid counts. The point is written as a weighted mean of those, as in
+    locally linear embedding (Roweis and Saul, 2000), and gets the same mean of their rows.
+    """
+    rows, squared = z[nearest].astype(np.float64), gram.diagonal(0, 1, 2)
+    is_there = np.isfinite(squared)
+    unit = squared.max(1, where=is_there, initial=1e-300, keepdims=True)
+    squared = np.maximum(squared / unit, 1e-12)
+    rows -= rows[:, :1].copy()
+    inner = rows @ rows.swapaxes(1, 2)
+    gaps = np.sqrt(
+        np.abs(inner.diagonal(0, 1, 2)[:, None] + inner.diagonal(0, 1, 2)[..., None] - 2 * inner)
+    )
+    medoid = np.where(is_there, (gaps / squared[:, None]).sum(2), np.inf).argmin(1)
+    gap = np.where(is_there, gaps[np.arange(len(rows)), medoid], np.nan)
+    counts = gap <= np.nanmedian(gap, 1, keepdims=True)
+
+    system = np.where(counts[:, None] & counts[..., None], gram / unit[..., None], 0)
+    system += np.where(counts, _RIDGE * squared, 1)[:, None] * np.eye(nearest.shape[1])
+    weight = np.linalg.solve(system, counts[..., None].astype(np.float64))
+    return z[nearest[:, 0]] + ((weight * rows).sum(1) / weight.sum(1)).astype(z.dtype)
