@@ -11,6 +11,7 @@ nav:
   - The loss: loss.md
   - Recipes: loaders.md
   - embed, and pictures: embed.md
+  - Shipping and updating: shipping.md
   - Scaling: scaling.md
   - Autoencoders: autoencoders.md
   - Classical methods: classical.md

@@ -24,6 +24,7 @@ from pyg_ggae import (
     plot,
 )
 from pyg_ggae import transforms as T
+from pyg_ggae.sklearn import GeodesicEmbedding
 
 
 def drawn(function, *arguments):
@@ -32,14 +33,14 @@ def drawn(function, *arguments):
 
 
 def calls(size, file):
-    """Each call on the 10-NN graph of points in a cube, which is no planar realisation."""
+    """Each call on the 10-NN graph of points in a cube."""
     x = torch.rand(size, 3)
     data = T.KNNGraph(10)(Data(x=x))
     bare = Data(edge_index=data.edge_index, edge_length=data.edge_length, num_nodes=size)
     frame = pandas.DataFrame(dict(zip(("source", "target"), data.edge_index.numpy(), strict=True)))
     weighted = Data(edge_index=data.edge_index, edge_weight=1 / data.edge_length, num_nodes=size)
     table, geometry = Geodesics(data), GeometryPreservingLoss(data)
-    result = embed(bare, node_mask=torch.arange(size) < 0.99 * size, steps=10, progress=False)
+    result = embed(data, node_mask=torch.arange(size) < 0.99 * size, steps=10, progress=False)
     wide = torch.randn(size, 32, requires_grad=True)
     queries = Embedding(wide.detach(), x[:, 0], data.edge_index, None, 1.0, metric="linf")
 
@@ -63,12 +64,19 @@ def calls(size, file):
         "its terms": partial(geometry.terms, wide),
         "GeodesicLoader, 20 batches": batches(),
         "with two hops of 10": batches(num_neighbors=[10, 10]),
+        "with one shape": batches(num_neighbors=[10, 10], fixed_shape=True),
         "with links too": batches(num_neighbors=[10, 10], neg_sampling_ratio=1),
         "fit, 100 steps": partial(fit, MLP([3, 64, 2]), data, geometry, steps=100, progress=False),
         "embed": quiet(data=bare),
         "embed, neighbours first": quiet(data=bare, preserve="neighbors"),
         "embed, linf, dim 16": quiet(data=bare, dim=16, metric="linf"),
         "embed, with features": quiet(data=data),
+        "embed, by an encoder": quiet(data=data, method="encoder"),
+        "embed, cosine": quiet(data=bare, metric="cosine"),
+        "embed, cosine, with features": quiet(data=data, metric="cosine"),
+        "embed, from an earlier result": quiet(data=bare, init=result),
+        "transform, 1,000 points": partial(result.transform, torch.rand(1000, 3)),
+        "GeodesicEmbedding.fit": partial(GeodesicEmbedding().fit, x.numpy()),
         "extend by 1%": partial(result.extend, bare),
         "distance, a million pairs, n = 32": partial(
             queries.distance, *torch.randint(size, (2, 10**6))

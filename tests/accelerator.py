@@ -1,12 +1,12 @@
 """A pretend accelerator with real values, on which the CUDA test bodies run without a card.
 
 Its tensors keep their values in a CPU tensor. As on a card, an operation on two devices fails, and
-NumPy cannot see them. It counts operations and reads by the host, and can round as TF32 does, or
-lack what Apple's MPS lacks. Registering it changes all of torch, so it needs a process of its own:
-``pytest --pretend-accelerator``.
+NumPy cannot see them. It counts operations and what makes the host wait. It can round as TF32
+does, or lack what Apple's MPS lacks. Registering it changes all of torch, so it needs a process of
+its own: ``pytest --pretend-accelerator``.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 import torch
@@ -21,6 +21,7 @@ _INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 _READS = {aten._local_scalar_dense, aten.nonzero, aten.masked_select, aten.equal, aten.bincount}
 _READS |= {aten._unique2, aten.unique_dim, aten.unique_consecutive, aten._linalg_svd}
 _PRODUCTS = {aten.mm, aten.bmm, aten.addmm, aten.baddbmm}
+_PINNED = deque(maxlen=8)  # the addresses of the latest pinned tensors
 _NOT_ON_MPS = {aten.take, aten._pdist_forward, aten._linalg_eigh}
 
 
@@ -28,6 +29,7 @@ _NOT_ON_MPS = {aten.take, aten._pdist_forward, aten._linalg_eigh}
 class State:
     operations: Counter = field(default_factory=Counter)  # views aside, which launch nothing
     reads: int = 0
+    blocking_uploads: int = 0
     tf32: bool = False
     like_mps: bool = False
 
@@ -80,6 +82,8 @@ def _run(function, args, kwargs):
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     is_here, wanted = any(isinstance(t, Pretend) for t in tensors), kwargs.get("device")
     stays = is_here if wanted is None else wanted.type == NAME
+    if function.overloadpacket in (aten.is_pinned, aten._pin_memory, aten.pin_memory):
+        return False if function.overloadpacket is aten.is_pinned else _pinned(args[0])
     if not is_here and not stays:
         return function(*args, **kwargs)
     kind = function.overloadpacket
@@ -91,7 +95,11 @@ def _run(function, args, kwargs):
     on_host = [t for t in tensors if not isinstance(t, Pretend) and t.dim()]
     if kind in _INDEXING:
         state.reads += any(index is not None and index.dtype == torch.bool for index in args[1])
+        state.blocking_uploads += any(t is index for t in on_host for index in args[1])
         on_host = [t for t in on_host if not any(t is index for index in args[1])]
+    if kind in _COPIES and stays and on_host:
+        is_unawaited = kwargs.get("non_blocking") and on_host[0].data_ptr() in _PINNED
+        state.blocking_uploads += not is_unawaited
     if is_here and on_host and kind not in _COPIES:
         raise RuntimeError(f"{function} got tensors on both {NAME} and the CPU.")
     stays = isinstance(args[0], Pretend) if kind is aten.copy_ else stays
@@ -108,6 +116,12 @@ def _run(function, args, kwargs):
         return out
     out = tree_map(lambda t: Pretend(t) if isinstance(t, torch.Tensor) else t, out)
     return return_and_correct_aliasing(function, args, kwargs, out)
+
+
+def _pinned(values):
+    copy = values.clone()
+    _PINNED.append(copy.data_ptr())
+    return copy
 
 
 def _as_tf32(matrix):

@@ -94,7 +94,7 @@ def test_version_1_files(tmp_path):
     data, line = path(6), torch.arange(6.0)[:, None]
     table = Geodesics.load(STORED / "geodesics_v1.npz", data)
     assert table.distance[0].tolist() == [1, 2, 3]
-    assert GeometryPreservingLoss(table, estimator="stress")(line) < 1e-6
+    assert GeometryPreservingLoss(table, rank_weight=0, global_weight=4)(line) < 1e-6
 
     result = Embedding.load(STORED / "embedding_v1.npz")
     assert_close(result.transform(line), result.z, atol=1e-4, rtol=0)

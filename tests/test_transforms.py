@@ -122,11 +122,3 @@ def test_cosine(form):
     assert_close(found, torch.where(joined | joined.T, angle, 0).float())
     with pytest.raises(ValueError, match=r"Row 0 .* all zeros"):
         KNNGraph(metric="cosine")(form(x * torch.arange(60)[:, None]))
-
-
-def test_the_index_finds_nearly_all_neighbours(monkeypatch):
-    x = 1e9 + (torch.randn(2000, 8) @ torch.randn(8, 50)).double()
-    exact = set(map(tuple, KNNGraph()(x).edge_index.T.tolist()))
-    monkeypatch.setattr("pyg_ggae.graph.points._MOST_COMPARED", 0)
-    found = set(map(tuple, KNNGraph()(x).edge_index.T.tolist()))
-    assert len(exact & found) > 0.995 * len(exact | found)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from pyg_ggae import _checks
+from pyg_ggae._devices import beside_mps, send
 from pyg_ggae._jit import compiled
-from pyg_ggae.baselines.jacobian import pullback_metric
+from pyg_ggae.baselines.jacobian import metric_eigenvalues
 from pyg_ggae.baselines.plain import Regularized, node_ids, require_graph_for
 from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.lengths import EdgeLength
@@ -39,7 +40,7 @@ class _AllPaths:
         """The distances of the pairs i < j, in the order of ``torch.pdist``."""
         self.table = self.table.to(device)
         n_id = node_ids(batch, num_rows, self.bfs_ids.size(1))
-        bfs_id, start = self.bfs_ids[:, n_id].to(device, non_blocking=True)
+        bfs_id, start = send(self.bfs_ids[:, n_id], device)
         block = self.table[(bfs_id - start)[:, None], bfs_id]
         i, j = torch.triu_indices(num_rows, num_rows, 1, device=device)
         return block.masked_fill_(start[:, None] != start, math.inf)[i, j]
@@ -60,9 +61,10 @@ class _PairPenalty(Regularized):
 
     def _pairs(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> tuple[Tensor, Tensor]:
         """Latent and data distances of the pairs i < j."""
+        latent = beside_mps(torch.pdist, z)
         if self._paths is None:
-            return torch.pdist(z), torch.pdist(x.detach().flatten(1)).to(z)
-        return torch.pdist(z), self._paths.among(batch, len(z), z.device).to(z)
+            return latent, beside_mps(torch.pdist, x.detach().flatten(1)).to(z)
+        return latent, self._paths.among(batch, len(z), z.device).to(z)
 
 
 class SPAE(_PairPenalty):
@@ -172,6 +174,6 @@ class BiLipschitzAE(_PairPenalty):
         latent, true = self._pairs(z, x, batch)
         far = (true > self.threshold) & (true < math.inf)
         collapse = (self.epsilon * true.where(far, 0) / latent.clamp(min=1e-8)).clamp(min=1).log()
-        singular = torch.linalg.eigvalsh(pullback_metric(self.decoder, z)).clamp(min=1e-12).sqrt()
+        singular = metric_eigenvalues(self.decoder, z).clamp(min=1e-12).sqrt()
         excess = torch.stack([1 / self.kappa - singular[:, 0], singular[:, -1] - self.kappa]).relu()
         return collapse.sum() / far.sum().clamp(min=1) + excess.square().sum(0).mean()

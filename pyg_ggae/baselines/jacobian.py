@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import jvp, vjp, vmap
 
+from pyg_ggae._devices import beside_mps
 from pyg_ggae.baselines.plain import Regularized
 from pyg_ggae.typing import BatchLike
 
@@ -17,6 +18,10 @@ def pullback_metric(decoder: nn.Module, z: Tensor) -> Tensor:
     columns = vmap(lambda t: jvp(decoder, (z,), (t,))[1], randomness="same")(tangents)
     transposed = columns.flatten(2).transpose(0, 1)
     return transposed @ transposed.mT
+
+
+def metric_eigenvalues(decoder: nn.Module, z: Tensor) -> Tensor:
+    return beside_mps(torch.linalg.eigvalsh, pullback_metric(decoder, z))
 
 
 class IRAE(Regularized):
@@ -49,6 +54,6 @@ class GeomAE(Regularized):
         super().__init__(encoder, decoder, weight)
 
     def penalty(self, z: Tensor, x: Tensor, batch: BatchLike | None = None) -> Tensor:
-        values = torch.linalg.eigvalsh(pullback_metric(self.decoder, z)).clamp(min=0)
+        values = metric_eigenvalues(self.decoder, z).clamp(min=0)
         floor = 1e-6 * values.detach().mean() + 1e-30  # keeps a singular G finite
         return (values + floor).log().sum(1).var(correction=int(len(z) > 1))

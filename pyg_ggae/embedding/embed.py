@@ -10,12 +10,13 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, layout
 from pyg_ggae._checkpoint import Checkpoint
-from pyg_ggae._jit import progress_bars
+from pyg_ggae._devices import with_cpu_as_default
 from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS
-from pyg_ggae.embedding.cosine.embed import from_edges, from_features
+from pyg_ggae.embedding.cosine.embed import from_edges, from_features, of_codes
 from pyg_ggae.embedding.cosine.training import encoder_steps
 from pyg_ggae.embedding.encoder import STEPS, Training, are_constant, with_encoder
 from pyg_ggae.embedding.result import Embedding, of_layout, with_features
+from pyg_ggae.embedding.update import require_same_goal, starting_rows
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
@@ -24,13 +25,14 @@ from pyg_ggae.graph.names import column_names, node_features
 from pyg_ggae.graph.read import EdgeType, of_nodes, walks_for_hops
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
-from pyg_ggae.training.encoding import takes_edges
-from pyg_ggae.training.fit import own_random_state
+from pyg_ggae.training.encoding import Inputs, takes_edges
+from pyg_ggae.training.fit import own_state
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
 _METHODS = ("auto", "coordinates", "encoder")
 
 
+@with_cpu_as_default
 def embed(
     data: GraphLike | Geodesics,
     dim: int | None = None,
@@ -47,6 +49,7 @@ def embed(
     edge_mask: Tensor | None = None,
     node_type: str | None = None,
     edge_types: Sequence[EdgeType] | None = None,
+    init: Embedding | None = None,
     seed: int = 0,
     steps: int | None = None,
     device: torch.device | str | None = None,
@@ -86,6 +89,9 @@ def embed(
         edge_mask: As for ``Geodesics``.
         node_type: As for ``Geodesics``.
         edge_types: As for ``Geodesics``.
+        init: An earlier result, to update for a graph whose edges or nodes have changed. The new
+            one starts from it, takes a sixth of the steps, and stays in its frame. The cosine form
+            keeps its encoder as it is. Nodes are matched by name; without names the old come first.
         seed: Fixes the result, and leaves your own random state alone.
         steps: With ``method="encoder"`` the most steps of training, by default 2,000; otherwise
             those of the layout. The cosine form takes 3·√N, or 24 without features.
@@ -96,6 +102,7 @@ def embed(
         progress: Whether to show a progress bar.
     """
     is_by_angle, seed = metric == "cosine", _checks.count("seed", seed, 0)
+    dim = init.z.size(1) if dim is None and init is not None else dim
     dim = (128 if is_by_angle else 2) if dim is None else _checks.count("dim", dim)
     goal = Goal(dim, _checks.preserve(preserve, metric), metric)
     if is_by_angle and dim < 2:
@@ -107,14 +114,19 @@ def embed(
         options["edge_length"] = walks_for_hops(data, edge_length, node_type, edge_types)
         options["k"] = "degree" if k is None else k
 
-    with torch.inference_mode(False), progress_bars(progress), own_random_state(seed, device):
+    with own_state(seed, device, progress):
         table = _table(data, **options, node_type=node_type, edge_types=edge_types)
         columns, x_metric = column_names(data if x is None else x), None
         if x is None and data is not table:
             x, x_metric = of_nodes(data, "x", table.node_type), getattr(data, "x_metric", None)
         x = None if x is None else node_features(x, table.names, table.num_nodes)
         trains = _trains(method, is_by_angle, x, encoder, num_neighbors)
-        edge_index = None
+        start = edge_index = None
+        if init is not None:
+            require_same_goal(init, goal, trains)
+            if encoder is not None:
+                raise ValueError("init= brings its own encoder. Leave encoder= out.")
+            start, encoder = None if trains else starting_rows(init, table, goal), init.encoder
         if encoder is not None and takes_edges(encoder):
             is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
             edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(table)
@@ -124,11 +136,17 @@ def embed(
             saved = Checkpoint(checkpoint, **run, **goal._asdict())
             return Training(steps or default_steps, num_neighbors, device, saved, progress)
 
-        if is_by_angle and trains:
+        if init is not None and init.encoder is not None and x is not None:
+            codes = Inputs(
+                init.encoder, init._in_own_order(x, columns), edge_index, init.num_neighbors
+            ).encode_all()
+            result = of_codes(codes, table, encoder, init.centre, propagates=method != "encoder")
+            columns, num_neighbors = init.columns, init.num_neighbors
+        elif is_by_angle and trains:
             plan, propagates = training(encoder_steps(table)), method != "encoder"
             result = from_features(table, encoder, x, edge_index, dim, plan, propagates=propagates)
         elif is_by_angle:
-            result = from_edges(table, dim, seed, training(FREE_STEPS))
+            result = from_edges(table, dim, seed, training(FREE_STEPS), start)
         elif trains:
             z = layout.coordinates(table, **goal._asdict(), seed=seed, progress=progress)
             result = with_encoder(
@@ -138,6 +156,7 @@ def embed(
             if device is not None:
                 warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=2)
             own: dict[str, Any] = {"steps": steps, "checkpoint": checkpoint, "progress": progress}
+            own["init"] = start
             result = of_layout(
                 layout.coordinates(table, **goal._asdict(), seed=seed, **own), table, goal
             )

@@ -101,8 +101,8 @@ def _from_matrix(matrix: MatrixLike) -> Data:
     size = matrix.shape[0]
     if size > _MOST_DENSE and not scipy.sparse.issparse(matrix) and not _is_sparse_tensor(matrix):
         raise ValueError(
-            f"A dense square matrix may have {_MOST_DENSE:,} rows, not {size:,}. Of distances, keep "
-            "the near pairs: sklearn.neighbors.kneighbors_graph(D, 10, mode='distance', "
+            f"A dense square matrix may have {_MOST_DENSE:,} rows, not {size:,}. Of distances, "
+            "keep the near pairs: sklearn.neighbors.kneighbors_graph(D, 10, mode='distance', "
             "metric='precomputed'). Pass an adjacency matrix as scipy.sparse.csr_array(matrix), "
             "and points as pyg_ggae.transforms.KNNGraph()(points)."
         )
@@ -135,8 +135,8 @@ def _from_points(rows: MatrixLike) -> Data:
             unclear_table(rows)
             if is_frame(rows)
             else ValueError(
-                f"These numbers, of shape {list(rows.shape)}, may be edges or points. Pass edges as "
-                "Data(edge_index=..., num_nodes=...), and points as transforms.KNNGraph()(points)."
+                f"These numbers, of shape {list(rows.shape)}, may be edges or points. Pass edges "
+                "as Data(edge_index=...), and points as transforms.KNNGraph()(points)."
             )
         )
     points = as_points(data.x, "the points")

@@ -94,8 +94,8 @@ def unclear_table(frame: "pandas.DataFrame") -> ValueError:
         f"The rows of this table, whose columns begin {list(frame)[:6]}, may be edges or points.\n"
         f"For edges: pyg_ggae.from_edge_list(frame, source={source!r}, target={target!r})\n"
         f"For points: pyg_ggae.transforms.KNNGraph()(frame{chosen})\n"
-        "Add bipartite=True if the two ends are two kinds of nodes, such as users and items. If the "
-        "columns look wrong, check read_csv's sep=, names= and skiprows=."
+        "Add bipartite=True if the two ends are two kinds of nodes, such as users and items. If "
+        "the columns look wrong, check read_csv's sep=, names= and skiprows=."
     )
 
 
@@ -164,8 +164,8 @@ def _names(column: "pandas.Series", label: Hashable) -> list[Hashable]:
     exact = 2**24 if str(column.dtype).lower() == "float32" else 2**53
     if any(isinstance(name, float) and abs(name) >= exact for name in names):
         raise ValueError(
-            f"The ids in {label!r} are floats too large to be exact, so nodes may have merged. Read "
-            "them as text: give read_csv dtype=str."
+            f"The ids in {label!r} are floats too large to be exact, so nodes may have merged. "
+            "Read them as text: give read_csv dtype=str."
         )
     return [int(name) if isinstance(name, float) and name.is_integer() else name for name in names]
 

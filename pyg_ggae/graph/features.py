@@ -8,6 +8,7 @@ import scipy
 import torch
 from torch import Tensor
 
+from pyg_ggae._devices import send
 from pyg_ggae.typing import MatrixLike
 
 if TYPE_CHECKING:
@@ -75,6 +76,6 @@ def _frame_values(frame: "pandas.DataFrame", name: str) -> np.ndarray:
 
 def dense_rows(features: Features, rows: Tensor | slice) -> Tensor:
     if isinstance(features, Tensor):
-        return features[rows]
+        return features[send(rows, features.device) if isinstance(rows, Tensor) else rows]
     chosen = rows.numpy(force=True) if isinstance(rows, Tensor) else rows
     return torch.from_numpy(features[chosen].toarray())

@@ -46,7 +46,7 @@ def default_source(store: Store, index: Tensor, matrix: str | None, value: Tenso
         for_affinities = (
             "edge_length='walk'"
             if doubtful[0] in (*_WEIGHTS, matrix)
-            else f"the graph from pyg_ggae.transforms.AffinityToLength('walk', attr='{doubtful[0]}')"
+            else f"the graph from transforms.AffinityToLength('walk', attr='{doubtful[0]}')"
         )
         raise ValueError(
             f"The values of {' and '.join(doubtful)} are ambiguous: they may be lengths (large "

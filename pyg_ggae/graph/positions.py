@@ -119,7 +119,7 @@ def _reach(
     border, row = np.nonzero(np.isfinite(first))
     ends = np.hstack([source[inner], len(new) + row]), np.hstack([target[inner], border])
     matrix = scipy.sparse.csr_array(
-        (np.hstack([length[inner], first[border, row]]), ends), (total, total)
+        (np.hstack([length[inner], first[border, row]]), np.array(ends, np.int32)), (total, total)
     )
     distance = scipy.sparse.csgraph.dijkstra(matrix, indices=np.arange(len(new), total))
     return host, distance[:, : len(new)]

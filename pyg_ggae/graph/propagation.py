@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize, pad
 
+from pyg_ggae._devices import send
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.lengths import with_self_loop
 from pyg_ggae.graph.spacing import NEIGHBORS, spacing
@@ -26,7 +27,7 @@ class SparseMatrix:
         """The rows from ``start`` to ``stop`` of the product."""
         indptr = self._indptr[start : None if stop is None else stop + 1]
         entries = slice(indptr[0], indptr[-1])
-        offsets = torch.from_numpy(indptr[:-1] - indptr[0]).to(self._device)
+        offsets = send(torch.from_numpy(indptr[:-1] - indptr[0]), self._device)
         weights = self._values[entries].to(dense)
         return embedding_bag(
             self._columns[entries], dense, offsets, mode="sum", per_sample_weights=weights

@@ -3,6 +3,7 @@
 import os
 import socket
 import tempfile
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -55,14 +56,17 @@ class Ranks(Team):
     def zeros(self, shape: tuple[int, int], dtype: type) -> np.ndarray:
         if 0 in shape:
             return np.zeros(shape, dtype)
-        # The file loses its name once all have mapped it, so nothing is left behind.
-        with tempfile.NamedTemporaryFile(prefix="pyg_ggae-") as file:
-            if self._rank == self._leader:
-                file.truncate(shape[0] * shape[1] * np.dtype(dtype).itemsize)
-            array: np.ndarray = np.memmap(
-                self.gather(file.name)[self._leader], dtype, "r+", 0, shape
-            )
-            distributed.barrier(self._all)
+        path, size = "", shape[0] * shape[1] * np.dtype(dtype).itemsize
+        if self._rank == self._leader:
+            with tempfile.NamedTemporaryFile(prefix="pyg_ggae-", delete=False) as file:
+                path = file.name
+                # Written out, since a sparse file on a full disk would end in SIGBUS, not an error.
+                file.writelines(bytes(min(size - at, 2**24)) for at in range(0, size, 2**24))
+        array: np.ndarray = np.memmap(self.gather(path)[self._leader], dtype, "r+", 0, shape)
+        distributed.barrier(self._all)
+        if path:  # it loses its name once all have mapped it, which Windows alone does not allow
+            with suppress(PermissionError):
+                os.remove(path)
         return np.asarray(array)
 
     def merge(self, array: np.ndarray) -> None:

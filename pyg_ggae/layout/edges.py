@@ -10,8 +10,8 @@ import numpy as np
 from pyg_ggae.graph.clean import Graph
 from pyg_ggae.graph.stress import Moving, Near, SmallWorld, SparseStress
 
-# Stresses at which half of the steps are taken, and half of the move is kept. A flat sheet has about
-# 0.04 after its layout, and 0.001 once it is exact. A curved surface stays above 0.005.
+# Stresses at which half of the steps are taken, and half of the move is kept. A flat sheet has
+# about 0.04 after its layout, and 0.001 once it is exact. A curved surface stays above 0.005.
 _PROMISING, _FLAT = 0.07, 0.004
 _NEAR_STEPS, _EDGE_STEPS = 150, 1200
 _EDGES, _SAMPLED_ROWS = 16, 2**13  # a node's shortest that pull it, and the rows that judge the fit
@@ -35,7 +35,14 @@ def fit_edges(z: np.ndarray, graph: Graph, moving: Moving) -> None:
         for step in range(int(share * steps)):
             stress.relax(momentum=step / (step + 3))  # Nesterov's
         share = _share(z, near, _FLAT)
-    z[:] = start + np.float32(share) * (z - start)
+    before, after = (_about_centres(rows, graph) for rows in (start, z))
+    after *= np.linalg.norm(before) / (np.linalg.norm(after) or 1)
+    z[:] = start + share * (after - before)
+
+
+def _about_centres(z: np.ndarray, graph: Graph) -> np.ndarray:
+    centres = np.add.reduceat(z, graph.bounds[:-1], dtype=np.float64) / graph.sizes[:, None]
+    return z - centres.astype(z.dtype)[graph.component]
 
 
 def _share(z: np.ndarray, near: Near, half_at: float) -> float:

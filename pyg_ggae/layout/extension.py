@@ -83,7 +83,7 @@ def _attach(
         for step in range(_MAX_NORM_STEPS):
             steps.step(step, _MAX_NORM_STEPS, rate, start=0.3)
     else:
-        _fit_euclidean(z, moving, graph, unit, PLANS[goal.preserve].in_dimensions(goal.dim))
+        _fit_euclidean(z, moving, graph, unit, PLANS[goal.preserve].fitted(goal.dim, len(z)))
     return np.where(to_old.min(1, keepdims=True) == 0, start, z[new])  # a copy lies on its original
 
 

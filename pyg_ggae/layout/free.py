@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from pyg_ggae import _archive, _checks
-from pyg_ggae._checkpoint import Checkpoint
+from pyg_ggae._checkpoint import Checkpoint, checksum
 from pyg_ggae._jit import progress_bars
 from pyg_ggae.graph.clean import Graph, clean
 from pyg_ggae.graph.directions import require_two_way
@@ -24,7 +24,7 @@ from pyg_ggae.layout import max_norm
 from pyg_ggae.layout.edges import fit_edges
 from pyg_ggae.layout.nearest import WATCHED, updated
 from pyg_ggae.layout.packing import GAP, apart, side_by_side
-from pyg_ggae.layout.plans import PLANS, Goal
+from pyg_ggae.layout.plans import PLANS, Goal, first_step_of_update
 from pyg_ggae.layout.rank import RankSteps
 from pyg_ggae.layout.realization import realize
 from pyg_ggae.typing import MatrixLike
@@ -39,6 +39,7 @@ def coordinates(
     *,
     preserve: str = "distances",
     metric: str = "l2",
+    init: Tensor | None = None,
     steps: int | None = None,
     seed: int = 0,
     checkpoint: _archive.PathLike | Checkpoint | None = None,
@@ -47,7 +48,8 @@ def coordinates(
     """Fits ``[N, dim]`` free coordinates to a graph, in its units, with components side by side.
 
     Time and memory are linear in N. The arguments are those of ``embed``, and ``steps`` is by
-    default 100, 400 with ``preserve="neighbors"``, and 40 to 1,500 with ``metric="linf"``.
+    default 100, 400 with ``preserve="neighbors"``, and 40 to 1,500 with ``metric="linf"``. Given
+    the ``[N, dim]`` coordinates ``init``, it takes only the last steps, from there.
     """
     if metric == "cosine":
         raise ValueError("A layout is in units of length. For angles, call embed(metric='cosine').")
@@ -61,8 +63,14 @@ def coordinates(
     identity = {"graph": geodesics.fingerprint.lengths, "k": geodesics.k}
     checkpoint.require(**identity, **goal._asdict(), seed=seed, steps=steps)
     rows = graph.bfs_id[merged[geodesics.whole_graph.node]]
+    start = None
+    if init is not None:
+        if init.shape != (len(merged), goal.dim):
+            raise ValueError(f"init must have shape {[len(merged), dim]}, not {list(init.shape)}.")
+        start = init.numpy(force=True)[np.unique(merged, return_index=True)[1]]
+        checkpoint.require(init=checksum(init))
     with progress_bars(progress):
-        z = lay_out(graph, table, goal, steps, seed, (checkpoint, rows), progress)
+        z = lay_out(graph, table, goal, steps, seed, (checkpoint, rows), progress, start)
     return torch.from_numpy(z[merged[: geodesics.num_nodes]])
 
 
@@ -121,16 +129,19 @@ def lay_out(
     seed: int,
     saving: tuple[Checkpoint, np.ndarray | slice] | None = None,
     progress: bool = False,
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
     """Coordinates by the graph's ids. ``saving`` is a checkpoint, and the rows that it lists."""
     checkpoint, rows = saving or (Checkpoint(None), slice(None))
     method = _METHODS[goal.metric](graph, table, goal, steps, seed)
+    if start is not None:
+        method.z[:] = start[graph.node] / method.unit
     if checkpoint.done:
         method.z[rows], method.velocity[rows] = (
             checkpoint.state[n].numpy() for n in ("z", "velocity")
         )
         method.seen = checkpoint.state["seen"].numpy() if "seen" in checkpoint.state else None
-    left = range(checkpoint.done, steps)
+    left = range(checkpoint.done or (0 if start is None else first_step_of_update(steps)), steps)
     for step in tqdm(left, "layout", steps, leave=False, initial=left.start, disable=not progress):
         method.step(step)
         is_due = (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps
@@ -139,8 +150,8 @@ def lay_out(
             checkpoint.save(
                 step + 1, {k: torch.from_numpy(v) for k, v in state.items() if v is not None}
             )
-    z = side_by_side(method.z, graph.bounds, GAP) * method.unit
-    return z[graph.bfs_id].astype(np.float32)
+    z = side_by_side(method.z, graph.bounds, GAP) if start is None else method.z
+    return (z[graph.bfs_id] * method.unit).astype(np.float32)
 
 
 class _EuclideanLayout:
@@ -149,7 +160,10 @@ class _EuclideanLayout:
     seen: np.ndarray | None = None
 
     def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
-        dim, plan = goal.dim, PLANS[goal.preserve].in_dimensions(goal.dim)._replace(steps=steps)
+        dim, plan = (
+            goal.dim,
+            PLANS[goal.preserve].fitted(goal.dim, graph.num_nodes)._replace(steps=steps),
+        )
         landmarks = Landmarks(graph)
         start = (
             landmarks.coordinates(dim) + nudge(table.spacing[graph.node], dim, seed)[graph.bfs_id]

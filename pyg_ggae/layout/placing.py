@@ -11,9 +11,9 @@ def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
     ``gram`` is ``[m, k, k]``: the inner products of the steps from a point to its nearest. An
     infinite entry on the diagonal stands for no node.
 
-    Where a map is torn, the nearest lie far apart in it, and their mean would lie near none. So only
-    the half around their medoid counts. The point is written as a weighted mean of those, as in
-    locally linear embedding (Roweis and Saul, 2000), and gets the same mean of their rows.
+    Where a map is torn, the nearest lie far apart in it, and their mean would lie near none. So
+    only the half around their medoid counts. The point is written as a weighted mean of those, as
+    in locally linear embedding (Roweis and Saul, 2000), and gets the same mean of their rows.
     """
     rows, squared = z[nearest].astype(np.float64), gram.diagonal(0, 1, 2)
     is_there = np.isfinite(squared)

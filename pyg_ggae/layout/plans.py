@@ -17,6 +17,12 @@ class Goal(NamedTuple):
     metric: str
 
 
+def first_step_of_update(steps: int) -> int:
+    """An update takes the last sixth of the steps, whose rates are too low to leave its frame."""
+    return 2 * (5 * steps // 12)
+
+
+_SMALL_AND_LARGE = 1000, 50_000  # nodes
 _RANK_FADE = 0.55  # the power of the share of steps left, by which the rank term's rate falls
 
 
@@ -35,18 +41,20 @@ class Plan(NamedTuple):
     small_world: SmallWorld
     similarity: Similarity
 
-    def in_dimensions(self, dim: int) -> "Plan":
+    def fitted(self, dim: int, num_nodes: int) -> "Plan":
         """The plan for ``dim`` axes, given this one for the plane.
 
-        With more room, a node can move to its positives without reordering far pairs, and they need
-        less extra attraction. So the rank term starts sooner, and moves farther.
+        With more room, the positives need less extra attraction, and a node can move to them
+        without reordering far pairs. A large graph has more nodes in the way, so there the rank
+        term uses that room: it starts sooner, and moves farther.
         """
         room = max(dim / 2, 1)
         attraction = 1 + (self.similarity.attraction - 1) / room
+        used = room ** float(np.interp(np.log(num_nodes), np.log(_SMALL_AND_LARGE), [0, 1]))
         return self._replace(
-            settling=self.settling / room**0.5,
-            rank_rate=self.rank_rate * room**0.3,
-            reach=self.reach * room**0.3,
+            settling=self.settling / used**0.5,
+            rank_rate=self.rank_rate * used**0.3,
+            reach=self.reach * used**0.3,
             similarity=self.similarity._replace(attraction=attraction),
         )
 

@@ -55,10 +55,17 @@ class Companions:
         chosen = chosen if self.allowed is None else chosen[self.allowed[chosen]]
         return {kind: chosen[(a <= chosen) & (chosen < b)] - a for kind, (a, b) in self.ids.items()}
 
+    def most(self, num_anchors: int) -> int:
+        """A bound on the companions of so many anchors."""
+        return min(self._num_bringing(num_anchors), num_anchors) * (self.num_near + self.num_far)
+
+    def _num_bringing(self, num_anchors: int) -> int:
+        return math.ceil(self.share and max(self.share * num_anchors, _FEWEST / self.num_near))
+
     def _draw(self, anchors: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        count = self.share and math.ceil(max(self.share * len(anchors), _FEWEST / self.num_near))
+        count = self._num_bringing(len(anchors))
         if count < len(anchors):
-            anchors = random.choice(anchors, int(count), replace=False)
+            anchors = random.choice(anchors, count, replace=False)
         # The least of δ²/h − Gumbel noise are a draw in proportion to exp(−δ²/h).
         ratio = self.distance[anchors] / self.spacing[anchors, None].astype(np.float64)
         order = (ratio**2 - random.gumbel(size=ratio.shape)).argsort(1)

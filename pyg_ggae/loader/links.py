@@ -56,6 +56,11 @@ class Links:
                 edge_label = edge_label + 1  # 0 now marks the negatives
         self._label = edge_label
 
+    def most_ends(self, num_links: int) -> int:
+        """A bound on the nodes that ``draw`` gives for so many links."""
+        amount = 0 if self._negatives is None else self._negatives.amount
+        return 2 * (num_links + math.ceil(amount * num_links))
+
     def draw(self, chosen: Tensor, random: np.random.Generator) -> list[np.ndarray]:
         """The sources and the targets of the ``chosen`` links, each followed by its negatives."""
         ends, negatives = list(self.ends[:, chosen.numpy()]), self._negatives

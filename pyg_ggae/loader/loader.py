@@ -15,9 +15,11 @@ from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.features import dense_rows
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.ids import FOREIGN_IDS, as_ids, as_mask, check_nodes, has_foreign_ids
+from pyg_ggae.graph.read import type_counts
 from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.forms import restore_matrices, take_sparse_features, with_edge_index
 from pyg_ggae.loader.links import Links
+from pyg_ggae.loader.padding import padded
 from pyg_ggae.loader.sampler import GeodesicSampler, NumNeighbors
 from pyg_ggae.typing import ArrayLike, GraphLike, Kind, PyGData
 
@@ -35,7 +37,8 @@ class GeodesicLoader(NodeLoader):
 
     Args:
         data: The graph. A sparse ``x`` is made dense a batch at a time.
-        geodesics: Its table, usually ``geometry.geodesics``.
+        geodesics: Its table, usually ``geometry.geodesics``. Without one there are no companions,
+            as suits inference and the links of a test split.
         batch_size: The number of anchors in a batch, or of links.
         num_neighbors: How many edges to sample into each node at each hop, −1 for all. Leave it
             out for an encoder that needs no edges. For ``HeteroData`` also a dict by edge type.
@@ -59,13 +62,16 @@ class GeodesicLoader(NodeLoader):
             unless it is 0, which gives plain neighbour batches.
         node_mask: The nodes of the table that may be companions, as a mask or ids; by default all.
         check_graph: ``False`` allows a table made from other edges on the same nodes.
+        fixed_shape: Pads each batch's nodes and edges to the most that it could have, so that
+            ``torch.compile(mode="reduce-overhead")`` records one CUDA graph. ``batch.is_padding``
+            marks the added nodes. They have no edge to another, and the loss ignores them.
         **kwargs: As for ``NodeLoader`` and ``DataLoader``: ``num_workers``, ``drop_last``...
     """
 
     def __init__(
         self,
         data: GraphLike,
-        geodesics: Geodesics,
+        geodesics: Geodesics | None = None,
         *,
         batch_size: int,
         num_neighbors: NumNeighbors = (),
@@ -79,12 +85,18 @@ class GeodesicLoader(NodeLoader):
         companion_share: float | None = None,
         node_mask: Tensor | None = None,
         check_graph: bool = True,
+        fixed_shape: bool = False,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(geodesics, Geodesics):
+        if not isinstance(geodesics, Geodesics | None):
             raise TypeError(
                 f"Expected a graph and a Geodesics, not {type(data).__name__} and "
                 f"{type(geodesics).__name__}. Call GeodesicLoader(data, geometry.geodesics, ...)."
+            )
+        if kwargs.get("input_time") is not None:
+            raise ValueError(
+                "GeodesicLoader does not sample by time, so input_time would let the future in. "
+                "Drop the later edges first, or use PyG's NeighborLoader."
             )
         if companion_share is None:
             has_hops = isinstance(num_neighbors, Sized) and len(num_neighbors) > 0
@@ -93,15 +105,17 @@ class GeodesicLoader(NodeLoader):
             raise ValueError(f"companion_share must lie in [0, 1], not {companion_share!r}.")
         data = as_data(data)
         counts = _node_counts(data, geodesics)
-        if has_foreign_ids(data, geodesics.node_type):
-            raise ValueError(FOREIGN_IDS)
-        geodesics.check_graph(data, edges=check_graph)
+        self._graph = None
+        if geodesics is not None:
+            if has_foreign_ids(data, geodesics.node_type):
+                raise ValueError(FOREIGN_IDS)
+            geodesics.check_graph(data, edges=check_graph)
+            self._graph = geodesics.num_nodes, *geodesics.fingerprint[:2]
 
         data, self._forms = with_edge_index(data)
         for kind, count in counts.items():
             (data[kind] if kind else data).num_nodes = count
         self._features, self._kinds = take_sparse_features(data), list(counts)
-        self._graph = geodesics.num_nodes, *geodesics.fingerprint[:2]
         self._transform, self._links = kwargs.pop("transform", None), None
         if neg_sampling_ratio:
             neg_sampling = {"mode": "binary", "amount": neg_sampling_ratio}
@@ -115,10 +129,14 @@ class GeodesicLoader(NodeLoader):
             raise ValueError("Batches start from input_nodes or from links. Give only one of them.")
 
         count = _checks.count("num_companions", num_companions)
-        companions = Companions(geodesics, count, companion_share, counts, node_mask)
+        companions = geodesics and Companions(geodesics, count, companion_share, counts, node_mask)
+        sampler = GeodesicSampler(
+            data, companions, self._links, num_neighbors, kwargs.get("generator")
+        )
+        self._bounds = sampler.bounds(batch_size) if fixed_shape else None
         super().__init__(
             data,
-            GeodesicSampler(data, companions, self._links, num_neighbors, kwargs.get("generator")),
+            sampler,
             input_nodes=(kind, anchors) if kind else anchors,
             batch_size=batch_size,
             shuffle=shuffle and kwargs.get("sampler") is None,
@@ -130,8 +148,12 @@ class GeodesicLoader(NodeLoader):
 
     def filter_fn(self, out: SamplerOutput | HeteroSamplerOutput) -> PyGData:
         """Makes a batch of what the sampler has found."""
+        out, is_padding = (out, None) if self._bounds is None else padded(out, *self._bounds)
         batch = super().filter_fn(out)
-        batch.geodesic_graph = self._graph  # by which a loss knows the batches of its own graph
+        if is_padding is not None:
+            batch.is_padding = is_padding
+        if self._graph is not None:
+            batch.geodesic_graph = self._graph  # by which a loss knows its own graph's batches
         for store in batch.node_stores:
             if store._key in self._kinds:
                 store.num_geometry_nodes = store.num_sampled_nodes[0]
@@ -143,8 +165,10 @@ class GeodesicLoader(NodeLoader):
         return batch if self._transform is None else self._transform(batch)
 
 
-def _node_counts(data: PyGData, geodesics: Geodesics) -> dict[Kind, int]:
+def _node_counts(data: PyGData, geodesics: Geodesics | None) -> dict[Kind, int]:
     """The number of the table's nodes by type, which for a ``Data`` is ``None``."""
+    if geodesics is None:
+        return dict(type_counts(data, None).items()) or {None: data.num_nodes}
     if not isinstance(data, HeteroData):
         return {None: geodesics.num_nodes}
     if not geodesics.type_counts or not set(geodesics.type_counts) <= set(data.node_types):

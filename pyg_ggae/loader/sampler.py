@@ -51,6 +51,17 @@ class GeodesicSampler(BaseSampler):
                 raise ValueError("An edge names a node id out of range. Correct it, or num_nodes.")
             self.columns[key] = by_target(index[0], index[1], sizes[1])
 
+    def bounds(self, batch_size: int) -> tuple[int, list[int]]:
+        """The most anchors and companions of a batch, and the edges a node at each hop."""
+        if self.hetero or -1 in self.fanouts[_PLAIN]:
+            raise ValueError(
+                "fixed_shape needs a graph without types, and a count for each of num_neighbors. "
+                "Use data.to_homogeneous(), and no -1."
+            )
+        anchors = batch_size if self.links is None else self.links.most_ends(batch_size)
+        companions = 0 if self.companions is None else self.companions.most(anchors)
+        return anchors + companions, self.fanouts[_PLAIN]
+
     def sample_from_nodes(
         self, index: NodeSamplerInput, **_: Any
     ) -> SamplerOutput | HeteroSamplerOutput:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_ggae._devices import send
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.induced import induce, is_pair
 
@@ -21,9 +22,26 @@ class Block:
     n_id: Tensor | None = None  # None if the block holds whole graphs
     sampled: bool = False  # whether a loader gathered the nodes around input nodes
     is_first: Tensor | None = None  # [b] False for the repeats of a node; None if there are none
+    is_padding: Tensor | None = None  # [b] rows that only fill a batch up to its fixed shape
 
     def __post_init__(self) -> None:
         self.constants: dict[str, Any] = {}  # see Step.constant
+
+    def padded(self, is_padding: Tensor) -> "Block":
+        """This block, in which those rows have no pairs. As repeats, they are in no other's."""
+        own = torch.arange(self.index.size(0), dtype=self.index.dtype, device=self.index.device)
+        index = torch.where(is_padding[:, None], own[:, None], self.index)
+        distance = self.distance.masked_fill(is_padding[:, None], torch.inf)
+        return Block(
+            index,
+            distance,
+            self.spacing,
+            self.graph,
+            self.n_id,
+            self.sampled,
+            self.is_first,
+            is_padding,
+        )
 
     @property
     def present(self) -> Tensor:
@@ -34,13 +52,6 @@ class Block:
 def pick(values: Tensor, n_id: Tensor | None, device: torch.device) -> Tensor:
     """The rows of a per-node tensor that belong to a block, on ``device``."""
     return send(values if n_id is None else values.index_select(0, n_id), device)
-
-
-def send(values: Tensor, device: torch.device) -> Tensor:
-    """Only a copy to a CUDA device may go unawaited: Apple's MPS could read a freed temporary."""
-    if values.device == device:
-        return values
-    return values.to(device, non_blocking=device.type == "cuda")
 
 
 def table_block(

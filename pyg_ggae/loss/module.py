@@ -16,7 +16,7 @@ from pyg_ggae.graph.lengths import EdgeLength
 from pyg_ggae.graph.read import EdgeType, walks_for_hops
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.kernel import REACH
-from pyg_ggae.loss.numerics import FirstOrder, full_precision
+from pyg_ggae.loss.numerics import FirstOrder, extent, full_precision
 from pyg_ggae.loss.objective import Objective
 from pyg_ggae.loss.rows import Selection
 from pyg_ggae.loss.setup import build_table, checked_target, has_edges
@@ -201,9 +201,10 @@ class GeometryPreservingLoss(Objective):
                 )
             self._source = AttachedSource(self.bandwidth if exact else None)
             return
+        target_size = None
         if pulls_globally and metric == "l2":
             shape = table.coordinates if given is None else given  # searches now, not in a step
-            joined = has_edges(table)
+            joined, target_size = has_edges(table), float(extent(shape))
             share = rank_share(shape[joined.to(shape.device)], table.spacing[joined])
             self._defaults = self._defaults._replace(rank=share * self._defaults.rank)
         if estimator == "laplacian_slicing" and self.bandwidth:
@@ -211,6 +212,7 @@ class GeometryPreservingLoss(Objective):
         self._source = TableSource(
             table,
             given_target=given,
+            target_size=target_size,
             metric=metric,
             on_host=table_on_host,
             check_graph=check_graph,
@@ -238,11 +240,9 @@ class GeometryPreservingLoss(Objective):
         """
         self._check_settings()
         step = self._read(z, batch, may_draw=self.training and self.estimator == "stress")
-        z, block = step.z, step.block
-        if z.size(0) == 0:
-            return z.sum()
-        reach = math.sqrt(REACH * self.bandwidth) if self.bandwidth else math.inf
-        guard.count_pairs(block.index, block.distance, reach, block.sampled, self._tally)
+        if step.z.size(0) == 0:
+            return step.z.sum()
+        self._count_pairs(step)
         return self._total(step, batch)
 
     def terms(self, z: Codes, batch: BatchLike | None = None) -> dict[str, Tensor]:
@@ -254,6 +254,7 @@ class GeometryPreservingLoss(Objective):
         step = self._read(z, batch)
         if step.z.size(0) == 0:
             return {name: step.z.sum() for name in self.weights}
+        self._count_pairs(step)
         return {name: self._term(name, step, batch) for name in self.weights}
 
     def per_node(self, z: Codes, batch: BatchLike | None = None) -> Tensor:
@@ -265,7 +266,8 @@ class GeometryPreservingLoss(Objective):
         if step.z.size(0) == 0:
             return step.z.sum(1)
         if self.metric == "cosine":
-            return self._cosine(step)[0]
+            _, in_order, order = self._cosine(step)
+            return in_order[order.argsort()]
         with full_precision(step.z):
             return self._local(step)
 
@@ -307,6 +309,10 @@ class GeometryPreservingLoss(Objective):
     def extra_repr(self) -> str:
         names = ("preserve", "metric", "estimator", "weights")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+
+    def _count_pairs(self, step: Step) -> None:
+        block, reach = step.block, math.sqrt(REACH * self.bandwidth) if self.bandwidth else math.inf
+        guard.count_pairs(block.index, block.distance, reach, block.sampled, self._tally)
 
     def _check_settings(self) -> None:
         for name in ("rank_weight", "global_weight", "precision_weight"):

@@ -57,7 +57,7 @@ class Objective(Reporting):
 
     def _term(self, name: str, step: Step, batch: BatchLike | None) -> Tensor:
         if self.metric == "cosine":
-            return self._cosine(step)[1]
+            return self._cosine(step)[0]
         with full_precision(step.z):
             if name == "local":
                 return stress(step)[0] if self.estimator == "stress" else self._local(step).mean()
@@ -66,17 +66,15 @@ class Objective(Reporting):
             if name == "rank":
                 return distance_rank(step) if self.preserve == "distances" else neighbor_rank(step)
             target = step.constant("target", lambda: self._source.target(step.z, step.block, batch))
-            has_pairs = step.constant("has_pairs", lambda: step.block.present.any())
+            has_pairs = step.constant("has_pairs", lambda: step.block.present.any(1).any())
             if self.preserve == "distances":
                 return has_pairs * misalignment(step, target)[0]
             return has_pairs * decorrelation(step, target)
 
-    def _cosine(self, step: Step) -> tuple[Tensor, Tensor]:
-        """The cosine form's term by row, and its mean over the rows that have one."""
+    def _cosine(self, step: Step) -> tuple[Tensor, Tensor, Tensor]:
         assert self.temperature is not None
         with full_precision(step.z):
-            by_row, counts = cosine_rank(step, self.temperature)
-            return by_row, by_row.sum() / counts.sum().clamp(min=1)
+            return cosine_rank(step, self.temperature)
 
     def _local(self, step: Step) -> Tensor:
         """The local term by row."""
@@ -84,7 +82,12 @@ class Objective(Reporting):
             return stress_by_node(step)
         if self.estimator == "normalized":
             return normalized(step.z, step.block.index, step.kernel)
-        if self._slicing is not None:
-            return self._slicing(step.z, step.block)
         assert self.bandwidth is not None
-        return batch_kernel(step.z, step.block, self.bandwidth)
+        if self._slicing is None:
+            by_row = batch_kernel(step.z, step.block, self.bandwidth)
+        else:
+            by_row = self._slicing(step.z, step.block)
+        if step.block.is_padding is None:
+            return by_row
+        counts = (~step.block.is_padding).to(by_row)
+        return by_row * counts / counts.mean()

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_ggae import layout
+from pyg_ggae._devices import send
 from pyg_ggae.graph.attached import components, is_attached, is_displaced
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.ids import FOREIGN_IDS
@@ -16,7 +17,7 @@ from pyg_ggae.graph.read import MATRICES, connectivity
 from pyg_ggae.graph.sampled import stacked
 from pyg_ggae.graph.spacing import NEIGHBORS
 from pyg_ggae.loss import guard
-from pyg_ggae.loss.block import Block, pick, send, table_block
+from pyg_ggae.loss.block import Block, pick, table_block
 from pyg_ggae.loss.rows import Rows, Selection, readable_rows, require_rows
 from pyg_ggae.loss.setup import has_edges, report_cutoff
 from pyg_ggae.loss.terms.alignment import Target
@@ -51,6 +52,7 @@ class TableSource:
         geodesics: Geodesics,
         *,
         given_target: Tensor | None,
+        target_size: float | None,
         metric: str,
         on_host: bool | None,
         check_graph: bool,
@@ -64,7 +66,7 @@ class TableSource:
         counts = geodesics.type_counts
         self._first_id = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
         self._geodesics, self._table, self._given_target = geodesics, geodesics, given_target
-        self._on_host = on_host
+        self._on_host, self._target_size = on_host, target_size
         self._whole: tuple[object, Block] | None = None
         self._device: torch.device | None = None
         sizes = geodesics.component_size[geodesics.component_size > 1]
@@ -106,7 +108,10 @@ class TableSource:
         if not is_bare:
             self._require_own_batch(batch, tally)
         read, n_id = (parts[0] if len(parts) == 1 else torch.cat(parts) for parts in (codes, ids))
-        return read, table_block(self._table, read.device, n_id, sampled)
+        block = table_block(self._table, read.device, n_id, sampled)
+        if isinstance(batch, Data) and "is_padding" in batch:
+            block = block.padded(send(batch.is_padding[: n_id.size(0)], read.device))
+        return read, block
 
     def _whole_block(self, z: Tensor) -> Block:
         """Training on the full graph reuses one block, and so all that was worked out from it."""
@@ -182,7 +187,12 @@ class TableSource:
                 "has no rotations, so give them the same axes."
             )
         frame = None if self._frame is None else pick(self._frame, block.n_id, z.device)
-        return Target(pick(coordinates, block.n_id, z.device).to(z), frame, self._num_frames)
+        return Target(
+            pick(coordinates, block.n_id, z.device).to(z),
+            frame,
+            self._num_frames,
+            self._target_size,
+        )
 
     @torch.compiler.assume_constant_result
     def _lay_out(self, width: int) -> None:
@@ -213,7 +223,10 @@ class TableSource:
         if device.type != "cuda" or table.device == device:
             return True
         size = table.num_nodes * (8 * table.index.size(1) + 4 * WIDTH + 8)
-        return not torch.cuda.is_initialized() or size < torch.cuda.mem_get_info(device)[0] / 2
+        if not torch.cuda.is_initialized():
+            return True
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return size < (torch.cuda.mem_get_info(device)[0] + cached) / 2
 
 
 def _drawn_rows(table: Geodesics) -> Tensor:
@@ -258,11 +271,13 @@ class AttachedSource:
             bandwidth, self._unchecked_bandwidth = self._unchecked_bandwidth, None
             report_cutoff(batch.geodesic_distance, components(batch), bandwidth)
         parts = offset, batch.geodesic_distance, batch.geodesic_spacing
-        offset, distance, spacing = (part.to(z.device) for part in parts)
-        graph = None if batch.batch is None else batch.batch.to(z.device)
+        offset, distance, spacing = (send(part, z.device) for part in parts)
+        graph = None if batch.batch is None else send(batch.batch, z.device)
         own = torch.arange(offset.size(0), dtype=offset.dtype, device=z.device)
         return z, Block(offset + own[:, None], distance, spacing, graph)
 
     def target(self, z: Tensor, block: Block, batch: Data) -> Target:
-        coordinates, frame = batch.geodesic_coordinates.to(z), components(batch).to(z.device)
-        return Target(coordinates, frame, batch.geodesic_component_size.size(0))
+        coordinates, frame = (
+            send(t, z.device) for t in (batch.geodesic_coordinates, components(batch))
+        )
+        return Target(coordinates.to(z), frame, batch.geodesic_component_size.size(0))

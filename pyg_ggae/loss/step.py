@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from pyg_ggae.loss.block import Block, send
+from pyg_ggae._devices import send
+from pyg_ggae.loss.block import Block
 from pyg_ggae.loss.kernel import LocalKernel, local_kernel
 from pyg_ggae.loss.numerics import extent
 from pyg_ggae.loss.ops.differences import pair_distances

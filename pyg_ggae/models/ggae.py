@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, mse_loss
+from torch_geometric.data import Data
 from torch_geometric.nn.inits import reset
 
 from pyg_ggae import _checks
@@ -119,6 +120,10 @@ class GGAE(Reporting):
     def _rows(self, z: Tensor, batch: BatchLike | None) -> Selection:
         rows = self.geometry.rows(z, batch)
         assert not isinstance(rows, dict)
+        if isinstance(batch, Data) and "is_padding" in batch:
+            return ~batch.is_padding[: len(z)] & (
+                torch.arange(len(z), device=batch.is_padding.device) < batch.num_geometry_nodes
+            )
         return rows
 
     def _wanted(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> Tensor:

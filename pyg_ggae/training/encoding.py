@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 from torch_geometric.sampler import NodeSamplerInput
 
+from pyg_ggae._devices import send
 from pyg_ggae.graph.features import Features, dense_rows
 from pyg_ggae.loader.sampler import GeodesicSampler
 from pyg_ggae.models.cosine_encoder import CosineEncoder
@@ -73,11 +74,11 @@ class Inputs:
             return call(x), x
         if self._sampler is None:
             x, edge_index = self._whole_graph
-            n_id = n_id.to(x.device)
+            n_id = send(n_id, x.device)
             return call(x, edge_index)[n_id], x[n_id]
         found = self._sampler.sample_from_nodes(NodeSamplerInput(None, n_id))
         x = self._rows(found.node)
-        z = call(x, torch.stack([found.row, found.col]).to(x.device))
+        z = call(x, send(torch.stack([found.row, found.col]), x.device))
         return z[: len(n_id)], x[: len(n_id)]
 
     @torch.no_grad()
@@ -95,7 +96,7 @@ class Inputs:
     def _whole_graph(self) -> tuple[Tensor, Tensor]:
         assert self._edge_index is not None
         x = self._rows(slice(None))
-        return x, self._edge_index.to(x.device)
+        return x.clone() if x.is_inference() else x, self._edge_index.to(x.device, copy=True)
 
     @property
     def _weight(self) -> Tensor:
@@ -103,7 +104,7 @@ class Inputs:
 
     def _rows(self, rows: Tensor | slice) -> Tensor:
         x, weight = dense_rows(self._x, rows), self._weight
-        return (x if self._keeps_type else x.to(weight.dtype)).to(weight.device)
+        return send(x if self._keeps_type else x.to(weight.dtype), weight.device)
 
     def _require_precision(self) -> None:
         some = dense_rows(self._x, slice(None, None, 1 + self.num_nodes // 256)).cpu()

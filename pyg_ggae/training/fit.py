@@ -15,9 +15,10 @@ from tqdm.auto import tqdm
 
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum, structure
+from pyg_ggae._devices import send, with_cpu_as_default
 from pyg_ggae._jit import progress_bars
 from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.features import as_features
+from pyg_ggae.graph.features import as_features, dense_rows
 from pyg_ggae.graph.ids import as_mask
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
@@ -37,6 +38,7 @@ class Diverged(RuntimeError):
     """The loss is no longer finite."""
 
 
+@with_cpu_as_default
 def fit(
     model: nn.Module,
     data: GraphLike,
@@ -59,7 +61,8 @@ def fit(
 
     Batches are uniform draws, except that with one of our estimators they come from a
     ``GeodesicLoader``. They follow ``torch.manual_seed``. Nodes that the loss's ``node_mask``
-    holds out are in none, and a GNN gets no edge of theirs. Half-precision weights are trained in float32, and rounded at the end.
+    holds out are in none, and a GNN gets no edge of theirs.
+    Half-precision weights are trained in float32, and rounded at the end.
 
     Args:
         model: A ``GGAE``, a baseline, or with ``geometry`` a bare encoder. The encoder is called as
@@ -132,11 +135,8 @@ def fit(
     seed = checkpoint.notes.get("seed", int(torch.randint(2**62, ())))
     with (
         _borrowed(trained, device),
-        own_random_state(seed, device),
+        own_state(seed, device, progress),
         reported_terms(trained) as terms,
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        progress_bars(progress),
     ):
         run = _Run(trained, inputs, reconstruct, terms, checkpoint, seed)
         checks: list[Tensor | Data] = []
@@ -170,12 +170,18 @@ def rate_factor(progress: float) -> float:
 
 
 @contextmanager
-def own_random_state(seed: int, device: torch.device | str | None) -> Iterator[None]:
-    """Seeds torch, and gives the user's random state back afterwards."""
+def own_state(seed: int, device: torch.device | str | None, progress: bool) -> Iterator[None]:
+    """Seeds torch and turns gradients on, and gives the user's state back afterwards."""
     if device is not None:
         torch.empty(0, device=device)  # starts CUDA, so that its state is saved too
-    with torch.random.fork_rng(
-        range(torch.cuda.device_count() * torch.cuda.is_initialized()), device_type="cuda"
+    gpus, kind = range(torch.cuda.device_count() * torch.cuda.is_initialized()), "cuda"
+    if torch.backends.mps.is_available():
+        gpus, kind = range(1), "mps"
+    with (
+        torch.random.fork_rng(gpus, device_type=kind),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        progress_bars(progress),
     ):
         _reseed(seed, 0)
         yield
@@ -186,6 +192,8 @@ def _reseed(*keys: int) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
 
 
 class _BareEncoder(nn.Module):
@@ -245,7 +253,7 @@ class _Run:
         self.model, self.inputs, self.terms = model, inputs, terms
         self.reconstruct, self.checkpoint, self.seed = reconstruct, checkpoint, seed
         self._sample_output()  # gives lazy layers their shapes
-        is_fused = next(model.parameters()).device.type in ("cpu", "cuda")
+        is_fused = next(model.parameters()).device.type != "mps"
         self.optimizer = torch.optim.Adam(model.parameters(), fused=is_fused)
         self.history = History(checkpoint.notes.get("history"))
         self.best = _archive.section(checkpoint.state, "best.")
@@ -302,9 +310,9 @@ class _Run:
     def _loss(self, batch: Tensor | Data) -> Tensor:
         n_id = batch.n_id if isinstance(batch, Data) else batch
         z, x = self.inputs.encode(self.model.encode, n_id)
-        return self.model.loss(
-            z, x if self.reconstruct is None else self.reconstruct[n_id].to(z), batch
-        )
+        if self.reconstruct is not None:
+            x = send(dense_rows(self.reconstruct, n_id), z.device).to(z.dtype)
+        return self.model.loss(z, x, batch)
 
     @torch.no_grad()
     def _sample_output(self) -> Tensor:

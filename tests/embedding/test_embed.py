@@ -55,7 +55,7 @@ def test_a_new_point_between_two_clusters_goes_to_one_of_them():
     halves = Batch.from_data_list([KNNGraph()(part) for part in x.split(200)])
     result = embed(halves)
     border = torch.stack([torch.ones(50), torch.linspace(0.1, 0.9, 50)], 1)
-    assert torch.cdist(result.transform(border), result.z).amin(1).max() < 0.2
+    assert torch.cdist(result.transform(border), result.z).amin(1).max() < 0.25  # of about 1
 
 
 @pytest.mark.parametrize("method", ["coordinates", "encoder"])

@@ -11,6 +11,7 @@ from torch_geometric.data import Batch, Data
 
 from pyg_ggae import Embedding, GeometryPreservingLoss, embed, fit, metrics
 from pyg_ggae._checkpoint import Checkpoint
+from pyg_ggae.transforms import DropDirections
 
 metric = pytest.mark.parametrize(("metric", "order"), [("l2", 2), ("linf", torch.inf)])
 
@@ -42,7 +43,7 @@ def test_a_star_fits_as_many_axes_as_its_leaves_have_bits():
 @pytest.mark.parametrize("seed", range(6))
 def test_awkward_graphs(seed):
     data = messy_graph(seed)
-    result, true = embed(data, 24, metric="linf", steps=600), all_distances(data)
+    result, true = embed(DropDirections()(data), 24, metric="linf", steps=600), all_distances(data)
     nodes = torch.arange(data.num_nodes)
     found = result.distance(nodes[:, None], nodes)
     assert torch.equal(found.isinf(), true.isinf())

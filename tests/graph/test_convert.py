@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import torch
+from support import assert_same_table, plane
 
-import pyg_ggaefrom support import assert_same_table, plane
-
+import pyg_ggae
 from pyg_ggae import Geodesics, from_edge_list
 from pyg_ggae.transforms import AffinityToLength, DropDirections, KNNGraph
 
@@ -62,7 +62,10 @@ def test_edge_lists(text):
 
 def test_numbers_as_names():
     assert Geodesics(read("source,target\n30,10\n,\n10,20\n")).names == [10, 20, 30]
-    assert distances_from(Geodesics(read("source,target\n1,2\n2,depot\n")), "1") == {"2": 1, "depot": 2}
+    assert distances_from(Geodesics(read("source,target\n1,2\n2,depot\n")), "1") == {
+        "2": 1,
+        "depot": 2,
+    }
 
 
 @pytest.mark.parametrize(

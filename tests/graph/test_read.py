@@ -77,7 +77,8 @@ FORMS = {
 @pytest.mark.parametrize("seed", range(6))
 def test_forms_equal_their_clean_twin(form, seed):
     data = clean_twin(seed)
-    assert_same_table(Geodesics(FORMS[form](data), k=6), Geodesics(data, k=6))
+    source = "values" if form.startswith("scipy") else None
+    assert_same_table(Geodesics(FORMS[form](data), edge_length=source, k=6), Geodesics(data, k=6))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,9 @@ def test_scikit_learn_matrix():
     from sklearn.neighbors import kneighbors_graph
 
     data = plane(k=5)
-    table = Geodesics(kneighbors_graph(data.x.double().numpy(), 5, mode="distance"))
+    table = Geodesics(
+        kneighbors_graph(data.x.double().numpy(), 5, mode="distance"), edge_length="values"
+    )
     torch.testing.assert_close(table.distance, Geodesics(data).distance)
 
 

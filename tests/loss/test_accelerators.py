@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from importlib import import_module
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 from torch_geometric.nn import GraphSAGE
 
 from pyg_ggae import GGAE, GeodesicLoader, Geodesics, GeometryPreservingLoss, embed, fit, metrics
+from pyg_ggae._devices import send
 from pyg_ggae.graph import geodesics
 from pyg_ggae.loss import numerics
 
@@ -30,7 +32,8 @@ def test_a_step_equals_the_cpus_and_reads_nothing_back(call, form, accelerator, 
     if accelerator.type == "pretend":
         state = request.getfixturevalue("pretend")
         geometry.train()(z, batch).backward()
-        assert state.reads == 0
+        geometry.terms(z, batch)
+        assert state.reads == state.blocking_uploads == 0
         return
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -45,8 +48,38 @@ def test_the_pretend_accelerator_notices_what_a_card_would(pretend):
         values + torch.ones(3)
     assert (values.sum().item(), len(values[values > 0]), values.cpu().tolist()) == (3, 3, [1] * 3)
     assert pretend.reads == 3
+    before = pretend.blocking_uploads
+    values[torch.arange(2)], torch.ones(3).to("pretend"), send(torch.ones(3), "pretend")
+    assert pretend.blocking_uploads == before + 2
     pretend.tf32, matrix = True, torch.full((1, 1), 1.0001).to("pretend")
     assert (matrix @ matrix).item() == 1
+
+
+@pytest.mark.parametrize("call", ["MLP", "GNN", "sampled GNN", "encoder", "cosine", "free cosine"])
+@pytest.mark.parametrize("home", ["cpu", "pretend"])
+def test_training_never_waits_between_two_checks(call, home, pretend, monkeypatch):
+    monkeypatch.setattr(import_module("pyg_ggae.training.fit"), "_INTERVAL", (99, 99))
+
+    def waits(steps):
+        data, options = plane(60).to(home), {"steps": steps, "device": "pretend"}
+        before = pretend.reads + pretend.blocking_uploads
+        if call == "encoder":
+            embed(data, method="encoder", **options)
+        elif "cosine" in call:
+            embed(
+                data,
+                8,
+                metric="cosine",
+                method="coordinates" if "free" in call else "auto",
+                **options,
+            )
+        else:
+            encoder = torch.nn.Linear(2, 2) if call == "MLP" else GraphSAGE(2, 2, 1)
+            model = GGAE(encoder, torch.nn.Linear(2, 2), GeometryPreservingLoss(data))
+            fit(model, data, num_neighbors=[2] if "sampled" in call else None, **options)
+        return pretend.reads + pretend.blocking_uploads - before
+
+    assert waits(6) == waits(8)
 
 
 @pytest.mark.parametrize(("call", "documented"), [("full", 271), ("loader", 294)])

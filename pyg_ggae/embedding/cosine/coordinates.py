@@ -11,8 +11,10 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from pyg_ggae._checkpoint import Checkpoint
+from pyg_ggae._devices import send
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.propagation import ROUNDS, SparseMatrix, adjacency, propagate, unit_rows_
+from pyg_ggae.layout.plans import first_step_of_update
 from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import kernel_weights
 from pyg_ggae.loss.numerics import divide
@@ -34,11 +36,12 @@ def unit_vectors(
     device: torch.device | str = "cpu",
     checkpoint: Checkpoint | None = None,
     progress: bool = False,
+    start: Tensor | None = None,
 ) -> Tensor:
     """``[N, dim]`` on the CPU. The nodes without edges share the direction that is used least."""
     edges, joined = SparseMatrix(adjacency(table.whole_graph), device), has_edges(table).cpu()
     checkpoint = checkpoint or Checkpoint(None)
-    z = _descend(table, edges, dim, seed, steps, device, checkpoint, progress)
+    z = _descend(table, edges, dim, seed, steps, device, checkpoint, progress, start)
     z = propagate(edges, z).cpu()
     z[~joined] = least_used_direction(z)
     return z
@@ -59,6 +62,7 @@ def _descend(
     device: torch.device | str,
     checkpoint: Checkpoint,
     progress: bool,
+    start: Tensor | None,
 ) -> Tensor:
     """Gradient descent on the sphere, with momentum, at a rate that falls from 1 to 0."""
     kernel = kernel_weights(table_block(table, torch.device("cpu")), bandwidth=None)
@@ -73,12 +77,14 @@ def _descend(
     if checkpoint.done:
         z, velocity = (checkpoint.state[name].to(device) for name in ("z", "velocity"))
     else:
-        z = centre_(_start(edges, dim, seed, device)[: table.num_nodes])
+        z = _start(edges, dim, seed, device) if start is None else start.to(device)
+        z = centre_(z[: table.num_nodes])
         velocity = torch.zeros_like(z)
 
-    for step in tqdm(range(checkpoint.done, steps), "embed", leave=False, disable=not progress):
+    first = checkpoint.done or (0 if start is None else first_step_of_update(steps))
+    for step in tqdm(range(first, steps), "embed", leave=False, disable=not progress):
         order = nodes[np.random.default_rng([seed, step]).permutation(len(nodes))]
-        add_descent(velocity.mul_(_MOMENTUM), z, pull, order.to(device))
+        add_descent(velocity.mul_(_MOMENTUM), z, pull, send(order, device))
         centre_(z.add_(velocity, alpha=1 - step / steps))
         if (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps:
             checkpoint.save(step + 1, {"z": z, "velocity": velocity})

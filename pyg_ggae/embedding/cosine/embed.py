@@ -12,7 +12,7 @@ from pyg_ggae.embedding.queries import nearest_by_angle
 from pyg_ggae.embedding.result import Embedding, of_table
 from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.propagation import unit_rows_
+from pyg_ggae.graph.propagation import SparseMatrix, adjacency, propagate, unit_rows_
 from pyg_ggae.graph.spacing import NEIGHBORS, TIE
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loss.setup import has_edges
@@ -21,11 +21,13 @@ _SOURCES = 200  # nodes from which the recall is estimated
 _NUMBERS_AT_ONCE = 2**20
 
 
-def from_edges(table: Geodesics, dim: int, seed: int, training: Training) -> Embedding:
+def from_edges(
+    table: Geodesics, dim: int, seed: int, training: Training, start: Tensor | None
+) -> Embedding:
     """``z`` is free unit vectors, propagated."""
     steps, _, device, checkpoint, progress = training
     checkpoint.require(steps=steps)
-    z = unit_vectors(table, dim, seed, steps, device or table.device, checkpoint, progress)
+    z = unit_vectors(table, dim, seed, steps, device or table.device, checkpoint, progress, start)
     return _of_unit_vectors(z, table)
 
 
@@ -49,8 +51,22 @@ def from_features(
         encoder, codes = train_stock(table, x, dim, training)
     else:
         encoder, codes = train_own(encoder, table, x, edge_index, dim, training)
-    centre = (codes if table.node_mask is None else codes[table.node_mask]).mean(0)
-    z = table.propagate(codes) if propagates else unit_rows_(codes - centre)
+    return of_codes(codes, table, encoder, None, propagates=propagates)
+
+
+def of_codes(
+    codes: Tensor,
+    table: Geodesics,
+    encoder: nn.Module | None,
+    centre: Tensor | None,
+    *,
+    propagates: bool,
+) -> Embedding:
+    """The result for an encoder's output, about the ``centre`` of an earlier one or its own."""
+    if centre is None:
+        centre = (codes if table.node_mask is None else codes[table.node_mask]).mean(0)
+    z = unit_rows_(codes - centre)
+    z = propagate(SparseMatrix(adjacency(table.whole_graph), "cpu"), z) if propagates else z
     method = "propagated encoder" if propagates else "encoder"
     return replace(_of_unit_vectors(z, table), encoder=encoder, centre=centre, method=method)
 

@@ -50,7 +50,7 @@ def _start_from_edges(out: Tensor, old: np.ndarray, new: np.ndarray, graph: Grap
     """Starts new nodes at their nearest old one, and says which have one. It embeds the rest."""
     size = graph.num_nodes
     hops = scipy.sparse.csr_array(
-        (np.ones(len(graph.neighbor)), graph.neighbor, graph.ptr), (size, size)
+        (np.ones(len(graph.neighbor)), graph.neighbor, graph.ptr.astype(np.int32)), (size, size)
     )
     options = {"indices": graph.bfs_id[old], "min_only": True, "return_predecessors": True}
     nearest = scipy.sparse.csgraph.dijkstra(hops, **options)[2][graph.bfs_id]

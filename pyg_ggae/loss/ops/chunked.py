@@ -54,11 +54,17 @@ def _smaller_product(weighted: Tensor, step: Tensor) -> Tensor:
     return weighted.mT @ step if step.size(2) <= step.size(1) else weighted @ step.mT
 
 
+def chunks(size: int, numbers_a_row: int) -> list[slice]:
+    """Compiled code fuses the work on a row, and so needs no chunks to bound its memory."""
+    if torch.compiler.is_compiling():
+        return [slice(None)]
+    height = max(1, CHUNK // numbers_a_row)
+    return [slice(start, min(start + height, size)) for start in range(0, size, height)]
+
+
 def _differences(z: Tensor, index: Tensor) -> Iterator[tuple[slice, Tensor]]:
     size, width = index.shape
-    height = max(1, CHUNK // (width * z.size(1)))
-    for start in range(0, size, height):
-        rows = slice(start, min(start + height, size))
+    for rows in chunks(size, width * z.size(1)):
         ends = z.index_select(0, index[rows].flatten())
         yield rows, ends.view(-1, width, z.size(1)).sub_(z[rows, None])
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pyg_ggae._operators import with_cpu_form
-from pyg_ggae.loss.ops.chunked import CHUNK
+from pyg_ggae.loss.ops.chunked import chunks
 from pyg_ggae.loss.ops.cpu import negatives as cpu
 from pyg_ggae.loss.ops.cpu.negatives import BUCKET, NEAREST
 
@@ -35,19 +35,18 @@ def nearest_in_buckets(
     z: Tensor, index: Tensor, positive: Tensor, group: Tensor, order: Tensor
 ) -> Tensor:
     """Each row's nearest within its bucket, which is a run of the rows in ``order``."""
-    size, count = len(z), -(-len(z) // BUCKET)
+    size, count = z.size(0), (z.size(0) + BUCKET - 1) // BUCKET
     slots = torch.arange(count * BUCKET, device=z.device)
     slot = torch.empty_like(order).scatter_(0, order, slots[:size])
-    members = pad(order, (0, len(slots) - size)).view(count, BUCKET)
-    labels = pad(group[order], (0, len(slots) - size), value=-1).view(count, BUCKET)
+    members = pad(order, (0, count * BUCKET - size)).view(count, BUCKET)
+    labels = pad(group[order], (0, count * BUCKET - size), value=-1).view(count, BUCKET)
     # Each row's positives as columns of its bucket, or as the spare column on either side.
     columns = slot[index].where(positive, -1)[members] - slots[::BUCKET, None, None]
     columns = columns.clamp_(-1, BUCKET).add_(1)
 
-    found, step = [], max(1, CHUNK // (4 * BUCKET**2))
-    for some, label, column in zip(
-        *(t.split(step) for t in (members, labels, columns)), strict=True
-    ):
+    found = []
+    for part in chunks(count, 4 * BUCKET**2):
+        some, label, column = members[part], labels[part], columns[part]
         points = z[some]
         points = points - points[:, :1]  # products of far-away points would cancel
         # Squared distances, less each row's own squared norm, which does not change its order.

@@ -13,7 +13,7 @@ _LEAST = 1e-4  # a direction that holds a smaller share of a matrix is turned on
 def _newton_schulz_gains(least: float) -> list[float]:
     """Gains g for which x ← gx·(3 − (gx)²)/2 takes all of [least, 1] to 1 in the fewest steps."""
     gains = []
-    while least < 1 - 1e-6:
+    while least < 1 - 1e-5:
         gains.append(min((3 / (1 + least + least**2)) ** 0.5, 1.7))  # at √3, 1 would map to 0
         least = gains[-1] * least * (3 - (gains[-1] * least) ** 2) / 2
     return gains

@@ -16,6 +16,7 @@ class Target(NamedTuple):
     coordinates: Tensor  # [b, m], the widest axes first
     frame: Tensor | None  # [b] labels of the rows that move as one, or −1; None if all do
     num_frames: int  # a bound on the number of labels, −1 aside, that occur twice
+    size: float | None = None  # the ``extent`` of all coordinates, if it is known
 
 
 def misalignment(step: Step, goal: Target) -> tuple[Tensor, Tensor]:
@@ -33,11 +34,16 @@ def misalignment(step: Step, goal: Target) -> tuple[Tensor, Tensor]:
     return divide(spread - best * fit, spread).clamp(min=0), best * (target_size / size)
 
 
-def _prepared(step: Step, goal: Target) -> tuple["_OneFrame | _Frames", Tensor, Tensor, Tensor]:
+def _prepared(
+    step: Step, goal: Target
+) -> tuple["_OneFrame | _Frames", Tensor, Tensor, Tensor | float]:
     """The frames, the target centred in them, its sum of squares, and the unit of both."""
-    frames = _OneFrame() if goal.frame is None else _Frames(goal.frame, goal.num_frames)
+    is_padding, frame = step.block.is_padding, goal.frame
+    if frame is not None and is_padding is not None:
+        frame = frame.masked_fill(is_padding, -1)
+    frames = _OneFrame(is_padding) if frame is None else _Frames(frame, goal.num_frames)
     target = goal.coordinates[:, : step.z.size(1)]
-    size = extent(target)
+    size = extent(target) if goal.size is None else goal.size
     target = frames.centred(target / size)
     return frames, target, (target * target).sum(), size
 
@@ -47,11 +53,16 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 
 
 class _OneFrame:
-    """All rows move as one."""
+    """All rows but the padding move as one."""
+
+    def __init__(self, is_padding: Tensor | None) -> None:
+        self._counts = None if is_padding is None else ~is_padding[:, None]
 
     def centred(self, rows: Tensor) -> Tensor:
         moved = rows - rows.detach()[:1]  # exact for constant rows, unlike the mean
-        return moved.sub_(moved.detach().mean(0))
+        if self._counts is None:
+            return moved.sub_(moved.detach().mean(0))
+        return (moved - (moved.detach() * self._counts).sum(0) / self._counts.sum()) * self._counts
 
     def turned(self, target: Tensor, z: Tensor) -> Tensor:
         return _product(target, nearest_rotation(_product(target.mT, z)[None])[0])

@@ -18,8 +18,8 @@ _QUANTILES = 2**16  # a row's draw picks its positive by its low bits, and its b
 _SOFTENING = 1e-12  # a squared length, in the extent of z, which keeps a row at the centre finite
 
 
-def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor]:
-    """Each row's term, and whether it has one, which takes a positive and a negative."""
+def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean over the rows with a positive and a negative, all rows' terms, and their order."""
     takes_part = step.groups(None) == 0
     unit = _directions(step.scaled[1], takes_part)
     positive, has_positive = drawn_positives(step.block, step.bandwidth, step.draw)
@@ -30,12 +30,12 @@ def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor]:
     is_member = in_buckets(takes_part.index_select(0, order)[:, None], height)
     buckets = in_buckets(unit.index_select(0, order), height)
     total = similarities(buckets, is_member, temperature).sum(2)
-    own = torch.arange(order.size(0), device=order.device)
-    slot = torch.empty_like(order).scatter(0, order, own)
+    slot = torch.arange(order.size(0), device=order.device)
     others = (takes_part.sum() - slot // height * height).clamp(2, height) - 1  # in a row's bucket
     crowd = total.flatten().index_select(0, slot) / others
-    counts = takes_part & has_positive & (crowd > 0)
-    return (gap + crowd.where(counts, 1).log()) * counts, counts
+    counts = (takes_part & has_positive).index_select(0, order) & (crowd > 0)
+    in_order = (gap.index_select(0, order) + crowd.where(counts, 1).log()) * counts
+    return in_order.sum() / counts.sum().clamp(min=1), in_order, order
 
 
 def drawn_positives(block: Block, bandwidth: float | None, draw: Tensor) -> tuple[Tensor, Tensor]:

@@ -36,7 +36,7 @@ def distance_rank(step: Step) -> Tensor:
     marked, weight, group = step.constant("positives", lambda: _positives(step, _nearest_ten))
     others = nearest_others(step.scaled[1].detach(), step.block.index, marked, group, step.draw)
     squared, row_unit = step.near[1], step.kernel.shrink.square().clamp_(min=NEGLIGIBLE)
-    typical = (weight * squared).sum(1).dot(row_unit)
+    typical = ((weight * squared).sum(1) * row_unit).sum()
     softening = (typical * (SOFTENING / row_unit) + NEGLIGIBLE)[:, None]
     far = -EXPONENT / 2 * (step.distances(others).square() + softening).log()
     # A constant z loses every comparison, as if each positive were at the typical distance.

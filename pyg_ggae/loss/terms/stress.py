@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from pyg_ggae.graph.spacing import TIE
@@ -38,9 +37,9 @@ def precision(step: Step) -> Tensor:
     With many axes, even a poor map can have exact edges, so the term counts the less.
     """
     factors = step.constant("edges", lambda: _factors(step, step.kernel.weight * _is_edge(step)))
-    both = torch.stack([stress(step)[0], _stress(step, factors)[0]])
+    near, edges = ((part[0] / _EXACT).log1p() for part in (stress(step), _stress(step, factors)))
     factor = min(1.0, _FEW_AXES / step.z.size(1)) / math.log1p(1 / _EXACT)
-    return factor * (both / _EXACT).log1p().mean()
+    return factor / 2 * (near + edges)
 
 
 def _is_edge(step: Step) -> Tensor:

@@ -1,0 +1,43 @@
+"""Keeps the host from waiting for a GPU, and its own tensors off it."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_AWAITED = ("cpu", "meta", "mps")  # on Apple's MPS, an unawaited copy could read freed memory
+
+
+def send(values: Tensor, device: torch.device | str) -> Tensor:
+    """A copy from pageable memory would wait for all earlier work, so this pins it first."""
+    device = torch.device(device)
+    if not values.is_cpu or device.type in _AWAITED:
+        return values.to(device)
+    pinned = values if torch.compiler.is_compiling() else values.contiguous().pin_memory()
+    return pinned.to(device, non_blocking=True)
+
+
+def with_cpu_as_default(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Keeps a call's own ids and masks on the CPU, whatever ``torch.set_default_device`` says."""
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        is_cpu = torch.get_default_device().type == "cpu"
+        with nullcontext() if is_cpu else torch.device("cpu"):  # which slows each operation down
+            return function(*args, **kwargs)
+
+    return call
+
+
+def beside_mps(function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    """``function(values)``, by way of the CPU for Apple's MPS, which lacks that function."""
+    return (
+        function(values.cpu()).to(values.device)
+        if values.device.type == "mps"
+        else function(values)
+    )

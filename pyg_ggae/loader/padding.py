@@ -1,0 +1,37 @@
+"""Pads what the sampler has found, so that all batches have one shape."""
+
+from itertools import accumulate
+from operator import mul
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.sampler import SamplerOutput
+
+
+def padded(
+    found: SamplerOutput, most_first: int, fanouts: list[int]
+) -> tuple[SamplerOutput, Tensor]:
+    """``found`` with each hop at its greatest possible size, and which of its nodes are padding.
+
+    ``most_first`` bounds the anchors with their companions. A padding node repeats the first node,
+    and each hop ends in one. Padding edges join only those, so no real node gets a message more.
+    """
+    most = np.array(list(accumulate(fanouts, mul, initial=most_first)))
+    num_nodes, num_edges = most + bool(fanouts), most[1:]
+    node_slot = _slots(found.num_sampled_nodes, num_nodes)
+    edge_slot = _slots(found.num_sampled_edges, num_edges)
+    last = num_nodes.cumsum() - 1
+    row, col = (torch.from_numpy(end.repeat(num_edges)) for end in (last[1:], last[:-1]))
+    row[edge_slot], col[edge_slot] = node_slot[found.row], node_slot[found.col]
+    node = found.node[:1].repeat(int(num_nodes.sum())).index_copy_(0, node_slot, found.node)
+    edge = torch.zeros_like(row).index_copy_(0, edge_slot, found.edge)
+    sizes = {"num_sampled_nodes": num_nodes.tolist(), "num_sampled_edges": num_edges.tolist()}
+    is_padding = torch.ones(len(node), dtype=torch.bool).index_fill_(0, node_slot, False)
+    return SamplerOutput(node, row, col, edge, **sizes, metadata=found.metadata), is_padding
+
+
+def _slots(counts: list[int], room: np.ndarray) -> Tensor:
+    """The positions of runs of these ``counts``, if each gets its ``room``."""
+    spare = room - np.array(counts, np.int64)
+    return torch.from_numpy(np.arange(sum(counts)) + (spare.cumsum() - spare).repeat(counts))
