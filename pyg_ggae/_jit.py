@@ -1,5 +1,6 @@
 """Compiled loops, and threads to run them on."""
 
+import hashlib
 import math
 import os
 import sys
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,6 +18,11 @@ import numpy as np
 import torch
 from numba.core import event
 from tqdm.auto import tqdm
+
+# numba keeps cached code for as long as the function's own file is unchanged, although constants
+# and helpers from other files are frozen into it. So its names get a hash of all our files.
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_SOURCE_HASH = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 
 
 class _Notice(event.Listener):
@@ -26,7 +33,10 @@ class _Notice(event.Listener):
     def on_start(self, compilation: event.Event) -> None:
         # Every function of the process comes here, and one made by exec has None for its module.
         module = compilation.data["dispatcher"].__module__ or ""
-        if not self.is_given and module.startswith("pyg_ggae."):
+        if not module.startswith("pyg_ggae."):
+            return
+        _remove_stale_code(compilation.data["dispatcher"])
+        if not self.is_given:
             self.is_given = True
             print("pyg_ggae: compiling for some seconds. Later runs reuse this.", file=sys.stderr)
 
@@ -34,11 +44,23 @@ class _Notice(event.Listener):
         pass
 
 
+def _remove_stale_code(dispatcher: Any) -> None:
+    """Deletes what other versions of our files have cached for this function."""
+    if (folder := dispatcher.stats.cache_path) is not None:
+        pattern = (
+            f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}_{'?' * 12}-*.nb?"
+        )
+        for path in Path(folder).glob(pattern):
+            if _SOURCE_HASH not in path.name:
+                path.unlink(missing_ok=True)
+
+
 event.register("numba:compile", _Notice())
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compiles ``function`` on first use, to run without the GIL."""
+    function.__qualname__ += f"_{_SOURCE_HASH}"
     options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         return numba.njit(function, cache=True, **options)

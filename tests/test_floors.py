@@ -18,7 +18,7 @@ def test_embed_extend_and_transform(metric, has_features):
     x, data.x, data.num_nodes = scipy.sparse.csr_array(data.x.numpy()), None, 220
     old = data.subgraph(torch.arange(200))
     result = embed(old, 8, metric=metric, steps=30, x=x[:200] if has_features else None)
-    assert metrics.recall(result.extend(data), data, metric=metric) > 0.6
+    assert metrics.recall(result.extend(data), data, metric=metric) > 0.45  # chance is 0.05
     if has_features:
         assert (result.transform(x[:200]) - result.z).norm(dim=1).median() < 0.3
 

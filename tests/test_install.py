@@ -47,3 +47,19 @@ def test_installs_and_runs(route, tmp_path):
     env = {**os.environ, "PYTHONPATH": str(site)}
     done = run(sys.executable, "-c", script, site, cwd=tmp_path, env=env, stderr=subprocess.PIPE)
     assert done.stderr.count(b"pyg_ggae: compiling") == (route == "wheel")
+
+
+def test_an_edit_to_another_file_reaches_a_cached_function(tmp_path):
+    package = tmp_path / "pyg_ggae"
+    package.mkdir()
+    shutil.copy(ROOT / "pyg_ggae" / "_jit.py", package)
+    (package / "loop.py").write_text(
+        "from pyg_ggae._jit import compiled\nfrom pyg_ggae.constant import VALUE\n"
+        "@compiled\ndef read():\n    return VALUE\nprint(read())"
+    )
+    (package / "__init__.py").touch()
+    for value, compiles in ((1, True), (1, False), (22, True)):
+        (package / "constant.py").write_text(f"VALUE = {value}")
+        done = run(sys.executable, "-c", "import pyg_ggae.loop", cwd=tmp_path, capture_output=True)
+        assert (int(done.stdout), b"compiling" in done.stderr) == (value, compiles)
+    assert len(list(package.rglob("*.nbi"))) == 1

@@ -77,7 +77,7 @@ def test_recall_accepts_any_of_the_tied():
     ("z", "reference", "message"),
     [
         (torch.zeros(4, 2), path(5), "5 nodes"),
-        (torch.zeros(4, 2), torch.zeros(4, 2), "square"),
+        (torch.zeros(4, 2), 2 * torch.ones(4, 4), "diagonal"),
         (torch.zeros(4, 2), -torch.ones(4, 4), "negative"),
         (torch.zeros(4, 2).log(), path(4), "NaN or infinite"),
     ],

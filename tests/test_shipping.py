@@ -3,7 +3,6 @@
 import io
 
 import networkx as nx
-import numpy as np
 import onnxruntime
 import pytest
 import torch
@@ -40,7 +39,8 @@ def test_an_exported_autoencoder_carries_no_table():
     data, file = plane(5000), io.BytesIO()
     model = GGAE(nn.Linear(2, 2), nn.Linear(2, 2), GeometryPreservingLoss(data))
     model.loss(model(data.x), data.x)
-    program = exported(model.eval(), data.x.clone()[:5].clone())
+    rows = {0: torch.export.Dim("rows")}
+    program = torch.export.export(model.eval(), (torch.rand(5, 2),), dynamic_shapes=((rows,),))
     assert_close(program.module()(data.x), model(data.x))
     torch.export.save(program, file)
     assert file.tell() < model.geometry.geodesics.index.nbytes / 10
@@ -52,7 +52,6 @@ def test_scikit_learns_checks():
 
 def test_in_a_pipeline_and_a_grid_search():
     x, y = make_blobs(240, 5, random_state=0)
-    x = x + np.linspace(0, 1, 5)
     pipeline = make_pipeline(GeodesicEmbedding(random_state=0), LogisticRegression())
     search = GridSearchCV(pipeline, {"geodesicembedding__n_neighbors": [5, 15]}, cv=2).fit(x, y)
     assert search.best_score_ > 0.95
@@ -78,7 +77,7 @@ def test_an_update_stays_in_its_frame_and_follows_the_new_edges(options):
         first, second = ([result.names.index(n) for n in ends] for ends in zip(*added, strict=True))
         return (result.z[first] - result.z[second]).norm(dim=1).mean()
 
-    assert gap(new) < 0.9 * gap(old)
+    assert gap(new) < (gap(old) + gap(cold)) / 2 < gap(old)
 
 
 def test_an_update_keeps_the_cosine_forms_encoder():

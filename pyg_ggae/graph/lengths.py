@@ -98,7 +98,7 @@ def _matrix_lengths(store: Store, index: Tensor, source: str) -> np.ndarray:
     if copies.size and 2 * len(entries) >= size * (size - 1):
         # Two nodes at distance 0 are equally far from each of the others.
         total = np.bincount(ends.ravel(), np.tile(np.nan_to_num(entries, posinf=0), 2))[copies]
-        if 2 * copies.shape[1] > len(entries) or not np.allclose(*total, 1e-3, 0):
+        if 2 * copies.shape[1] > len(entries) or not np.allclose(total[0], total[1], 1e-3, 0):
             raise ValueError(
                 "The zeros of this matrix cannot be distances, so they seem to mark missing edges, "
                 "as in an adjacency matrix. Pass scipy.sparse.csr_array(matrix), which drops them."

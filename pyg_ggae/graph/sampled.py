@@ -51,7 +51,8 @@ class SourceDistances:
         metric = getattr(z, "metric", metric)  # an Embedding brings its own
         self.metric = _checks.metric(metric)
         self.reference: np.ndarray | Graph
-        self._graph_of, order = None, slice(None)
+        self._graph_of = None
+        order: np.ndarray | slice = slice(None)
         if _is_distance_matrix(reference, edge_length):
             z, self.reference = _rows_and_names(z)[0], _distance_matrix(reference)
             joined = np.isfinite(self.reference).sum(1) > 1
@@ -123,7 +124,7 @@ def _rows_and_names(z: Any) -> tuple[Any, Names | None]:
     return (z.z, z.names) if hasattr(z, "length_source") else (z, None)
 
 
-def _is_distance_matrix(reference: GraphLike | Graph, edge_length: EdgeLength) -> bool:
+def _is_distance_matrix(reference: Any, edge_length: EdgeLength) -> bool:
     """A dense square array holds true distances, but one of zeros and ones is a graph in hops."""
     is_dense = isinstance(reference, np.ndarray) or getattr(reference, "layout", 0) == torch.strided
     if not is_dense or not is_square(reference) or edge_length not in (None, VALUES):
@@ -191,7 +192,7 @@ def as_float64(values: ArrayLike) -> np.ndarray:
     return np.asarray(values, np.float64)
 
 
-def _distance_matrix(reference: ArrayLike) -> np.ndarray:
+def _distance_matrix(reference: Any) -> np.ndarray:
     matrix = as_float64(reference)
     if not (matrix >= 0).all():
         raise ValueError("The reference has negative or NaN distances. Use inf for unreachable.")

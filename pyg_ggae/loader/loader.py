@@ -129,7 +129,9 @@ class GeodesicLoader(NodeLoader):
             raise ValueError("Batches start from input_nodes or from links. Give only one of them.")
 
         count = _checks.count("num_companions", num_companions)
-        companions = geodesics and Companions(geodesics, count, companion_share, counts, node_mask)
+        companions = None
+        if geodesics is not None:
+            companions = Companions(geodesics, count, companion_share, counts, node_mask)
         sampler = GeodesicSampler(
             data, companions, self._links, num_neighbors, kwargs.get("generator")
         )

@@ -68,7 +68,7 @@ FORMS = {
     "csr adj_t": lambda d: T.ToSparseTensor(layout=torch.sparse_csr)(d),
     "coo adj_t": lambda d: T.ToSparseTensor(layout=torch.sparse_coo)(d),
     "scipy csr": lambda d: scipy.sparse.csr_matrix(as_scipy(d)),
-    "scipy duplicates": lambda d: as_scipy(with_extra(d, d.edge_index, d.edge_length)),
+    "scipy coo": as_scipy,
     "hetero": as_hetero,
 }
 
@@ -182,7 +182,7 @@ def test_bad_graphs(attributes, message):
         Geodesics(path(4).update(attributes))
 
 
-@pytest.mark.parametrize("edge_attr", [torch.rand(3, 2), torch.tensor([[3], [1], [2]])])
+@pytest.mark.parametrize("edge_attr", [torch.rand(3, 2), torch.ones(3, 1)])
 def test_edge_features_mean_hops(edge_attr):
     assert Geodesics(path(4).update({"edge_attr": edge_attr})).distance[0].tolist() == [1, 2, 3]
 

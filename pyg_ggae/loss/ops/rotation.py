@@ -7,13 +7,13 @@ from torch import Tensor
 from pyg_ggae._operators import with_cpu_form
 from pyg_ggae.loss.numerics import safe_from_tf32
 
-_LEAST = 1e-4  # a direction that holds a smaller share of a matrix is turned only in part
+_LEAST = 1e-5  # a direction that holds a smaller share of a matrix is turned only in part
 
 
 def _newton_schulz_gains(least: float) -> list[float]:
     """Gains g for which x ← gx·(3 − (gx)²)/2 takes all of [least, 1] to 1 in the fewest steps."""
     gains = []
-    while least < 1 - 1e-5:
+    while least < 1 - 1e-7:
         gains.append(min((3 / (1 + least + least**2)) ** 0.5, 1.7))  # at √3, 1 would map to 0
         least = gains[-1] * least * (3 - (gains[-1] * least) ** 2) / 2
     return gains
@@ -33,7 +33,7 @@ def rotation_by_products(matrix: Tensor) -> Tensor:
 
 def rotation_by_eigenvectors(matrix: Tensor) -> Tensor:
     """The same as (M·Mᵀ)^−½·M, without the rows of zeros in which a small component's M ends."""
-    used = matrix.numpy(force=True).any(2)
+    used = np.asarray(matrix.numpy(force=True).any(2))
     heights = -(-(used.shape[1] - used[:, ::-1].argmax(1)) // 8) * 8  # few groups, so few calls
     out = torch.zeros_like(matrix)
     for height in np.unique(heights).tolist():

@@ -40,8 +40,9 @@ class _Scratch(NamedTuple):
 def nearest_in_buckets(
     z: Tensor, index: Tensor, positive: Tensor, group: Tensor, order: Tensor
 ) -> Tensor:
-    arrays = (part.contiguous().numpy() for part in (z, index, positive, group, order))
-    rows, out = _Rows(*arrays, np.empty(len(z), np.int64)), np.empty((len(z), NEAREST), np.int32)
+    parts = z, index, positive, group, order, torch.empty_like(order)
+    rows = _Rows._make(part.contiguous().numpy() for part in parts)
+    out = np.empty((len(z), NEAREST), np.int32)
     rows.slot[rows.order] = np.arange(len(z))
     count = -(-len(z) // BUCKET)
     in_threads(lambda a, b: _search(rows, out, _scratch(rows.z), a, b), count, _BUCKETS_A_TASK)
