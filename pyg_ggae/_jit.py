@@ -7,7 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -47,12 +47,11 @@ class _Notice(event.Listener):
 def _remove_stale_code(dispatcher: Any) -> None:
     """Deletes what other versions of our files have cached for this function."""
     if (folder := dispatcher.stats.cache_path) is not None:
-        pattern = (
-            f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}_{'?' * 12}-*.nb?"
-        )
-        for path in Path(folder).glob(pattern):
+        name = f"{dispatcher.__module__.rpartition('.')[2]}.{dispatcher.__name__}"
+        for path in Path(folder).glob(f"{name}_{'?' * len(_SOURCE_HASH)}-*.nb?"):
             if _SOURCE_HASH not in path.name:
-                path.unlink(missing_ok=True)
+                with suppress(OSError):  # another process may have removed it, or own it
+                    path.unlink()
 
 
 event.register("numba:compile", _Notice())

@@ -42,9 +42,9 @@ def evaluate(
 
     Args:
         z: ``[N, n]`` embeddings, for ``HeteroData`` also a dict of them by node type, or an
-            ``Embedding``, which brings its own metric.
+            ``Embedding``, which brings its own metric, its names and the way it read lengths.
         reference: A dense ``[N, N]`` matrix of true distances, with infinity for unreachable pairs,
-            or any graph that ``Geodesics`` takes.
+            or any graph that ``Geodesics`` takes. Nodes are matched by name if both have names.
         ks: The neighbourhood sizes. A node skips those that would cover all that it can reach; if
             that leaves none for any node, half of what each reaches is used.
         num_sources: How many nodes to measure from, always the same ones. The default is all up to

@@ -12,11 +12,11 @@ from pyg_ggae import _archive, _checks, layout
 from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae._devices import with_cpu_as_default
 from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS
-from pyg_ggae.embedding.cosine.embed import from_edges, from_features, of_codes
+from pyg_ggae.embedding.cosine.embed import from_edges, from_features
 from pyg_ggae.embedding.cosine.training import encoder_steps
 from pyg_ggae.embedding.encoder import STEPS, Training, are_constant, with_encoder
 from pyg_ggae.embedding.result import Embedding, of_layout, with_features
-from pyg_ggae.embedding.update import require_same_goal, starting_rows
+from pyg_ggae.embedding.update import encoded_again, require_same_goal, starting_rows
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
@@ -25,7 +25,7 @@ from pyg_ggae.graph.names import column_names, node_features
 from pyg_ggae.graph.read import EdgeType, of_nodes, walks_for_hops
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
-from pyg_ggae.training.encoding import Inputs, takes_edges
+from pyg_ggae.training.encoding import takes_edges
 from pyg_ggae.training.fit import own_state
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
@@ -137,10 +137,7 @@ def embed(
             return Training(steps or default_steps, num_neighbors, device, saved, progress)
 
         if init is not None and init.encoder is not None and x is not None:
-            codes = Inputs(
-                init.encoder, init._in_own_order(x, columns), edge_index, init.num_neighbors
-            ).encode_all()
-            result = of_codes(codes, table, encoder, init.centre, propagates=method != "encoder")
+            result = encoded_again(init, table, x, columns, edge_index)
             columns, num_neighbors = init.columns, init.num_neighbors
         elif is_by_angle and trains:
             plan, propagates = training(encoder_steps(table)), method != "encoder"
@@ -155,11 +152,9 @@ def embed(
         else:
             if device is not None:
                 warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=2)
-            own: dict[str, Any] = {"steps": steps, "checkpoint": checkpoint, "progress": progress}
-            own["init"] = start
-            result = of_layout(
-                layout.coordinates(table, **goal._asdict(), seed=seed, **own), table, goal
-            )
+            own: dict[str, Any] = {"init": start, "steps": steps, "checkpoint": checkpoint}
+            z = layout.coordinates(table, **goal._asdict(), seed=seed, progress=progress, **own)
+            result = of_layout(z, table, goal)
             if x is not None and not are_constant(x):
                 result = with_features(result, table, x, _first(x_metric))
     result.num_neighbors = None if num_neighbors is None else list(num_neighbors)

@@ -19,7 +19,7 @@ from pyg_ggae.embedding.queries import Queries
 from pyg_ggae.graph.clean import clean
 from pyg_ggae.graph.convert import as_data
 from pyg_ggae.graph.directions import is_directed, require_two_way
-from pyg_ggae.graph.features import Features, as_features
+from pyg_ggae.graph.features import Features, as_features, as_matrix
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.graph.lengths import WALK, EdgeLength
 from pyg_ggae.graph.names import by_node, column_names, node_features, positions_of
@@ -231,11 +231,9 @@ class Embedding:
         )
         columns = column_names(data if x is None else x)
         x = of_nodes(data, "x", node_type) if x is None else x
-        if x is not None and (self.features is not None or self._compares_components):
-            x = node_features(self._in_own_order(x, columns), names, len(rows))[rows.argsort()]
-        is_known = self.names is not None or (
-            x is not None and self.features is not None and self.features.begins(x)
-        )
+        is_known = self.names is not None
+        if x is not None and self.features is not None and not is_known:
+            is_known = self.features.begins(as_matrix(x, "x"))
         require_same_nodes(len(self.z), self.edge_index.numpy(), length, graph, is_known)
         is_old = np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
         if self.metric == "linf":
@@ -243,6 +241,7 @@ class Embedding:
         if self.metric == "cosine":
             codes = None
             if x is not None and self.encoder is not None:
+                x = node_features(self._in_own_order(x, columns), names, len(rows))[rows.argsort()]
                 ends = torch.from_numpy(graph.edges()[0])
                 codes = self._encode(x, torch.cat([ends, ends.flip(0)], dim=1))
             z = by_edges(self.z, is_old, graph, codes)[rows]

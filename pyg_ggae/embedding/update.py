@@ -4,12 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_ggae.embedding.cosine.embed import of_codes
 from pyg_ggae.embedding.cosine.placing import by_edges
 from pyg_ggae.embedding.matching import require_same_nodes, rows_by_type
 from pyg_ggae.embedding.result import Embedding
+from pyg_ggae.graph.features import Features
 from pyg_ggae.graph.geodesics import Geodesics
 from pyg_ggae.layout.extension import place_new_nodes
 from pyg_ggae.layout.plans import Goal
+from pyg_ggae.training.encoding import Inputs
 
 
 def require_same_goal(init: Embedding, goal: Goal, trains: bool) -> None:
@@ -41,6 +44,20 @@ def starting_rows(init: Embedding, table: Geodesics, goal: Goal) -> Tensor:
     if goal.metric == "cosine":
         return by_edges(z, is_old, graph, None)
     return torch.from_numpy(place_new_nodes(z.numpy(), is_old, graph, goal))
+
+
+def encoded_again(
+    init: Embedding,
+    table: Geodesics,
+    x: Features,
+    columns: list[str] | None,
+    edge_index: Tensor | None,
+) -> Embedding:
+    """The cosine form's result from the encoder of ``init``, which is not trained further."""
+    assert init.encoder is not None
+    inputs = Inputs(init.encoder, init._in_own_order(x, columns), edge_index, init.num_neighbors)
+    propagates = init.method != "encoder"
+    return of_codes(inputs.encode_all(), table, init.encoder, init.centre, propagates=propagates)
 
 
 def _old_rows(init: Embedding, table: Geodesics) -> np.ndarray:

@@ -14,7 +14,7 @@ def induced_rows(index: Tensor, n_id: Tensor) -> tuple[Tensor, Tensor]:
     A neighbour outside the batch becomes padding, which is the row's own position. The second
     result says which positions are the first of their node.
     """
-    n_id, own = n_id.int(), torch.arange(n_id.size(0), device=n_id.device)[:, None]
+    own = torch.arange(n_id.size(0), device=n_id.device)[:, None]
     wanted = torch.cat([n_id[:, None], index.index_select(0, n_id)], dim=1)
     ids, order = n_id.sort(stable=True)
     first = order[torch.searchsorted(ids, wanted).clamp_(max=n_id.size(0) - 1)]

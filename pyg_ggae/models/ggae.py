@@ -153,7 +153,9 @@ class GGAE(Reporting):
         mean = self.code_mean.to(z).lerp(z.mean(0), share)
         shrink = (_SMALL_VARIANCE / feature_variance).clamp(1, 1e6).to(z)
         variance = self.code_variance.to(z).lerp((z - mean).square().mean() * shrink**2, share)
-        self.code_mean, self.code_variance = mean.detach(), variance.detach()
+        is_finite = variance.isfinite()  # mixed precision overflows now and then, and goes on
+        self.code_mean = mean.detach().where(is_finite, self.code_mean.to(z))
+        self.code_variance = variance.detach().where(is_finite, self.code_variance.to(z))
         self.num_batches = self.num_batches + 1
         return mean, variance
 

@@ -60,6 +60,7 @@ def test_the_decoder_gets_codes_of_a_fit_size_even_from_batches_of_one_region():
     for r in range(400):
         n_id = (region == r % 4).nonzero().flatten()
         model.loss(z[n_id], 9 * data.x[n_id], n_id)
+    model.loss(z * torch.inf, data.x)  # an overflow, whose step a GradScaler would skip
     assert_close(model.decode(z), 2 * (z - z.mean(0)) / (z - z.mean(0)).std(), atol=0.25, rtol=0)
     assert_close(model.decode(z[:1]), model.decode(z)[:1])
     other = GGAE(nn.Identity(), decoder, model.geometry).double()
