@@ -3,8 +3,8 @@
 from pyg_ggae import datasets, layout, metrics, models, plot, transforms
 from pyg_ggae.embedding.embed import embed
 from pyg_ggae.embedding.result import Embedding
-from pyg_ggae.graph.edge_list import from_edge_list
-from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.reading.edge_list import from_edge_list
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loader.loader import GeodesicLoader
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.ggae import GGAE

@@ -7,10 +7,10 @@ import numpy as np
 from torch import Tensor
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.sampled import ALL_SOURCES, Scored, SourceDistances, relative_errors
-from pyg_ggae.graph.spacing import TIE
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.search.sampled import ALL_SOURCES, Scored, SourceDistances, relative_errors
+from pyg_ggae.graph.table.spacing import TIE
 from pyg_ggae.typing import GraphLike
 
 __all__ = ["distortion", "evaluate", "recall", "strict_recall"]

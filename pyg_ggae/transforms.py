@@ -12,9 +12,9 @@ from torch_geometric.transforms import BaseTransform
 from torch_geometric.utils import is_sparse, to_undirected
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.attached import attributes
-from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.convert import (
+from pyg_ggae.graph.landmarks.positions import positions_by_graph
+from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.reading.convert import (
     as_data,
     from_entries,
     is_edge_list,
@@ -22,13 +22,19 @@ from pyg_ggae.graph.convert import (
     points_as_data,
     square_entries,
 )
-from pyg_ggae.graph.features import Features, as_matrix
-from pyg_ggae.graph.geodesics import check_bounds
-from pyg_ggae.graph.lengths import WALK, EdgeLength, as_column, inverse_affinities
-from pyg_ggae.graph.names import index_names
-from pyg_ggae.graph.points import METRICS, as_points, close_pairs, nearest_pairs, pair_lengths
-from pyg_ggae.graph.positions import positions_by_graph
-from pyg_ggae.graph.read import MATRICES, connectivity, graph_labels, read_edges
+from pyg_ggae.graph.reading.features import Features, as_matrix
+from pyg_ggae.graph.reading.lengths import WALK, EdgeLength, as_column, inverse_affinities
+from pyg_ggae.graph.reading.names import index_names
+from pyg_ggae.graph.reading.points import (
+    METRICS,
+    as_points,
+    close_pairs,
+    nearest_pairs,
+    pair_lengths,
+)
+from pyg_ggae.graph.reading.read import MATRICES, connectivity, graph_labels, read_edges
+from pyg_ggae.graph.table.attached import attributes
+from pyg_ggae.graph.table.geodesics import check_bounds
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
 __all__ = [
@@ -215,7 +221,7 @@ def _connect(
     for key in {*data.edge_attrs(), *MATRICES}:
         del data[key]
     data.edge_index, data.edge_length = index.to(device), pair_lengths(points, index).to(device)
-    data.x_metric = metric if name == "x" else None
+    data._x_metric = metric if name == "x" else None
     if "ptr" in data and hasattr(data, "_slice_dict"):  # so that batch[i] finds its edges
         cuts, first = torch.searchsorted(index[0], data.ptr.cpu()), data.ptr[:-1].cpu()
         kept = [key for key in data._slice_dict if key in data]

@@ -7,9 +7,9 @@ from torch_geometric.utils import to_scipy_sparse_matrix
 
 from benchmarks.graphs.pairs import PairLengths
 from pyg_ggae import embed
-from pyg_ggae.graph.landmarks import Landmarks
-from pyg_ggae.graph.paths import distances_by_id
-from pyg_ggae.graph.sampled import as_graph
+from pyg_ggae.graph.landmarks.isomap import Landmarks
+from pyg_ggae.graph.search.full import distances_by_id
+from pyg_ggae.graph.search.sampled import as_graph
 
 _PAIRS = 2_000_000  # for PyMDE
 

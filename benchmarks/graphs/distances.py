@@ -12,8 +12,8 @@ from benchmarks.common import data_folder
 from benchmarks.graphs.data import load, table
 from benchmarks.runner import spread
 from pyg_ggae import embed
-from pyg_ggae.graph.landmarks import Landmarks, draw_landmarks
-from pyg_ggae.graph.stress import all_nodes
+from pyg_ggae.graph.landmarks.isomap import Landmarks, draw_landmarks
+from pyg_ggae.graph.landmarks.stress import all_nodes
 from pyg_ggae.layout import max_norm
 from pyg_ggae.transforms import AddLandmarkPE
 

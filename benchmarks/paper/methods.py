@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 from benchmarks.paper import networks
 from benchmarks.paper.tasks import load
 from pyg_ggae import GGAE, Geodesics, GeometryPreservingLoss, baselines
-from pyg_ggae.graph.points import pair_lengths
+from pyg_ggae.graph.reading.points import pair_lengths
 from pyg_ggae.transforms import KNNGraph
 
 LOSSES = {

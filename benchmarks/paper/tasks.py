@@ -11,7 +11,7 @@ from torch_geometric.utils import to_undirected
 
 from benchmarks.common import data_folder
 from pyg_ggae import datasets, metrics
-from pyg_ggae.graph.points import nearest_pairs, pair_lengths
+from pyg_ggae.graph.reading.points import nearest_pairs, pair_lengths
 
 TITLES = {
     "swiss_roll": "Swiss roll",

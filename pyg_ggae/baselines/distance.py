@@ -11,11 +11,11 @@ from pyg_ggae._devices import beside_mps, send
 from pyg_ggae._jit import compiled
 from pyg_ggae.baselines.jacobian import metric_eigenvalues
 from pyg_ggae.baselines.plain import Regularized, node_ids, require_graph_for
-from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.nearest import MAX_PAIRS
-from pyg_ggae.graph.paths import distances
-from pyg_ggae.graph.read import read_edges
+from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.read import read_edges
+from pyg_ggae.graph.search.full import distances
+from pyg_ggae.graph.table.nearest import MAX_PAIRS
 from pyg_ggae.typing import BatchLike, GraphLike
 
 

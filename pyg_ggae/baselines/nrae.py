@@ -9,10 +9,10 @@ from torch.func import jvp
 
 from pyg_ggae import _checks
 from pyg_ggae.baselines.plain import AE, node_ids, require_graph_for, squared_error
-from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.points import as_points, nearest_points
-from pyg_ggae.graph.read import read_edges
+from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.points import as_points, nearest_points
+from pyg_ggae.graph.reading.read import read_edges
 from pyg_ggae.loss.rows import require_batch_features
 from pyg_ggae.typing import BatchLike, GraphLike
 

@@ -9,8 +9,8 @@ from torch.nn.functional import mse_loss
 from torch_geometric.data import Data
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.ids import as_ids, check_not_labels, check_range
-from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.graph.reading.ids import as_ids, check_not_labels, check_range
+from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.rows import require_batch_features, require_rows
 from pyg_ggae.models.ggae import require_same_shape

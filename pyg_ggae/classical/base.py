@@ -13,12 +13,12 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from pyg_ggae import _checks, plot
-from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.convert import as_data, is_edge_list
-from pyg_ggae.graph.features import is_instance
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.points import close_pairs, nearest_pairs, pair_lengths
-from pyg_ggae.graph.read import Edges, connectivity, read_edges
+from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae.graph.reading.convert import as_data, is_edge_list
+from pyg_ggae.graph.reading.features import is_instance
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.points import close_pairs, nearest_pairs, pair_lengths
+from pyg_ggae.graph.reading.read import Edges, connectivity, read_edges
 from pyg_ggae.typing import GraphLike
 
 if TYPE_CHECKING:

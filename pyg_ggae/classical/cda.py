@@ -7,7 +7,7 @@ from pyg_ggae import _checks
 from pyg_ggae._jit import compiled_simd
 from pyg_ggae.classical.isomap import Isomap
 from pyg_ggae.classical.placing import EXPONENTIAL, STEP, closeness, gap, place
-from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.graph.reading.lengths import EdgeLength
 
 _WEIGHTINGS = {"step": STEP, "exp": EXPONENTIAL}
 

@@ -8,11 +8,11 @@ from sklearn.neighbors import NearestNeighbors
 from torch_geometric.data import Data
 
 from pyg_ggae.classical.base import Estimator, connected_graph
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.landmarks import Scaling
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.paths import distances
-from pyg_ggae.graph.points import pair_lengths
+from pyg_ggae.graph.landmarks.isomap import Scaling
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.points import pair_lengths
+from pyg_ggae.graph.search.full import distances
 
 
 class Isomap(Estimator):

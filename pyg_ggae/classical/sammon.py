@@ -6,7 +6,7 @@ from pyg_ggae import _checks
 from pyg_ggae._jit import compiled_simd, in_threads
 from pyg_ggae.classical.isomap import Isomap
 from pyg_ggae.classical.placing import INVERSE, gap, place
-from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.graph.reading.lengths import EdgeLength
 
 
 class GeodesicNLM(Isomap):

@@ -9,9 +9,9 @@ from torch_geometric.data import Data
 
 from pyg_ggae.classical.base import Estimator, connected_graph, point_edges
 from pyg_ggae.classical.unfolding import unfold_all, unfold_in_basis
-from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.points import nearest_pairs, nearest_points
+from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.points import nearest_pairs, nearest_points
 
 _LINEAR_NEIGHBORS = 12  # from which a point is rebuilt: enough to surround it on a surface
 

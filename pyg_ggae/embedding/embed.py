@@ -17,12 +17,12 @@ from pyg_ggae.embedding.cosine.training import encoder_steps
 from pyg_ggae.embedding.encoder import STEPS, Training, are_constant, with_encoder
 from pyg_ggae.embedding.result import Embedding, of_layout, with_features
 from pyg_ggae.embedding.update import encoded_again, require_same_goal, starting_rows
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.features import Features
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.names import column_names, node_features
-from pyg_ggae.graph.read import EdgeType, of_nodes, walks_for_hops
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.features import Features
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.names import column_names, node_features
+from pyg_ggae.graph.reading.read import EdgeType, of_nodes, walks_for_hops
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.training.encoding import takes_edges
@@ -118,7 +118,7 @@ def embed(
         table = _table(data, **options, node_type=node_type, edge_types=edge_types)
         columns, x_metric = column_names(data if x is None else x), None
         if x is None and data is not table:
-            x, x_metric = of_nodes(data, "x", table.node_type), getattr(data, "x_metric", None)
+            x, x_metric = of_nodes(data, "x", table.node_type), getattr(data, "_x_metric", None)
         x = None if x is None else node_features(x, table.names, table.num_nodes)
         trains = _trains(method, is_by_angle, x, encoder, num_neighbors)
         start = edge_index = None
@@ -156,14 +156,10 @@ def embed(
             z = layout.coordinates(table, **goal._asdict(), seed=seed, progress=progress, **own)
             result = of_layout(z, table, goal)
             if x is not None and not are_constant(x):
-                result = with_features(result, table, x, _first(x_metric))
+                result = with_features(result, table, x, x_metric)
     result.num_neighbors = None if num_neighbors is None else list(num_neighbors)
     result.columns = None if x is None else columns
     return result
-
-
-def _first(metric: str | list[str] | None) -> str | None:
-    return metric[0] if isinstance(metric, list) else metric  # a Batch lists each graph's
 
 
 def _both_ways(table: Geodesics) -> Tensor:

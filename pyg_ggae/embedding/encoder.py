@@ -14,10 +14,10 @@ from pyg_ggae import _archive
 from pyg_ggae._checkpoint import Checkpoint, checksum
 from pyg_ggae.embedding.quality import held_out_scores
 from pyg_ggae.embedding.result import Embedding, judged
-from pyg_ggae.graph.features import Features
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.positions import positions_by_graph
-from pyg_ggae.graph.read import Edges
+from pyg_ggae.graph.landmarks.positions import positions_by_graph
+from pyg_ggae.graph.reading.features import Features
+from pyg_ggae.graph.reading.read import Edges
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.layout.packing import GAP, apart
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.ops.rotation import nearest_rotation

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from pyg_ggae import _archive
-from pyg_ggae.graph.features import Features, dense_rows
-from pyg_ggae.graph.knn import find_knn, without_own
+from pyg_ggae.graph.reading.features import Features, dense_rows
+from pyg_ggae.graph.reading.knn import find_knn, without_own
 from pyg_ggae.layout.placing import placed
 from pyg_ggae.models.feature_encoder import FeatureScaling
 

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.names import positions_of
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.reading.names import positions_of
 
 _OTHER_UNIT = 1.5  # the factor by which most lengths may change, as travel times do
 

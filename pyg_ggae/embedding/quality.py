@@ -3,10 +3,10 @@
 import numpy as np
 from torch import Tensor
 
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.landmarks import Scaling
-from pyg_ggae.graph.sampled import SourceDistances, few_sources, reached, relative_errors
-from pyg_ggae.graph.spacing import NEIGHBORS
+from pyg_ggae.graph.landmarks.isomap import Scaling
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.sampled import SourceDistances, few_sources, reached, relative_errors
+from pyg_ggae.graph.table.spacing import NEIGHBORS
 from pyg_ggae.metrics import nearest_in_map, rank_correlation
 
 # The shares from which the printout speaks up.

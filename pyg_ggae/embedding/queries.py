@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from pyg_ggae._checks import NORMS
-from pyg_ggae.graph.ids import as_ids, check_range
-from pyg_ggae.graph.knn import without_own
-from pyg_ggae.graph.sampled import as_float64
+from pyg_ggae.graph.reading.ids import as_ids, check_range
+from pyg_ggae.graph.reading.knn import without_own
+from pyg_ggae.graph.search.sampled import as_float64
 from pyg_ggae.typing import ArrayLike, Nodes
 
 _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache

@@ -16,16 +16,23 @@ from pyg_ggae.embedding.feature_index import FeatureIndex
 from pyg_ggae.embedding.matching import require_same_nodes, rows_by_name, rows_by_type
 from pyg_ggae.embedding.quality import describe, held_out_scores, measure
 from pyg_ggae.embedding.queries import Queries
-from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.directions import is_directed, require_two_way
-from pyg_ggae.graph.features import Features, as_features, as_matrix
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.lengths import WALK, EdgeLength
-from pyg_ggae.graph.names import by_node, column_names, node_features, positions_of
-from pyg_ggae.graph.read import Edges, EdgeType, of_nodes, read_edges, remembered, type_counts
-from pyg_ggae.graph.sampled import few_sources
-from pyg_ggae.graph.target import principal_axes
+from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.directions import is_directed, require_two_way
+from pyg_ggae.graph.reading.features import Features, as_features, as_matrix
+from pyg_ggae.graph.reading.lengths import WALK, EdgeLength
+from pyg_ggae.graph.reading.names import by_node, column_names, node_features, positions_of
+from pyg_ggae.graph.reading.read import (
+    Edges,
+    EdgeType,
+    of_nodes,
+    read_edges,
+    remembered,
+    type_counts,
+)
+from pyg_ggae.graph.search.sampled import few_sources
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.target import principal_axes
 from pyg_ggae.layout.extension import place_new_nodes
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index

@@ -8,8 +8,8 @@ from pyg_ggae.embedding.cosine.embed import of_codes
 from pyg_ggae.embedding.cosine.placing import by_edges
 from pyg_ggae.embedding.matching import require_same_nodes, rows_by_type
 from pyg_ggae.embedding.result import Embedding
-from pyg_ggae.graph.features import Features
-from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.reading.features import Features
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.layout.extension import place_new_nodes
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.training.encoding import Inputs

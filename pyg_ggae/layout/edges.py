@@ -7,8 +7,8 @@ while, and keep the more of that move, the better the near distances then fit.
 
 import numpy as np
 
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.stress import Moving, Near, SmallWorld, SparseStress
+from pyg_ggae.graph.landmarks.stress import FreeNodes, NeighborTable, SmallWorld, SparseStress
+from pyg_ggae.graph.reading.clean import Graph
 
 # Stresses at which half of the steps are taken, and half of the move is kept. A flat sheet has
 # about 0.04 after its layout, and 0.001 once it is exact. A curved surface stays above 0.005.
@@ -17,7 +17,7 @@ _NEAR_STEPS, _EDGE_STEPS = 150, 1200
 _EDGES, _SAMPLED_ROWS = 16, 2**13  # a node's shortest that pull it, and the rows that judge the fit
 
 
-def fit_edges(z: np.ndarray, graph: Graph, moving: Moving) -> None:
+def fit_edges(z: np.ndarray, graph: Graph, moving: FreeNodes) -> None:
     """Moves ``z``, which is by BFS id, in place. The map keeps its size."""
     nodes, near, far = moving
     column = np.arange(min(_EDGES, np.diff(graph.ptr).max()))
@@ -25,13 +25,15 @@ def fit_edges(z: np.ndarray, graph: Graph, moving: Moving) -> None:
     is_edge = slot < graph.ptr[1:, None]
     ends = np.where(is_edge, graph.neighbor.take(slot, mode="clip"), nodes[:, None])
     length = np.where(is_edge, graph.length.take(slot, mode="clip") / np.float32(far.unit), np.inf)
-    edges = Near(ends.astype(np.int32), length, near.spacing)
+    edges = NeighborTable(ends.astype(np.int32), length, near.spacing)
 
     without_landmarks, start = far._replace(ptr=np.zeros_like(far.ptr)), z.copy()
     share = _share(z, near, _PROMISING)
     for pairs, steps in ((near, _NEAR_STEPS), (edges, _EDGE_STEPS)):
         pairs = pairs._replace(distance=pairs.distance * np.float32(_fit(z, pairs)[1]))
-        stress = SparseStress(z, Moving(nodes, pairs, without_landmarks), SmallWorld(1.0), seed=0)
+        stress = SparseStress(
+            z, FreeNodes(nodes, pairs, without_landmarks), SmallWorld(1.0), seed=0
+        )
         for step in range(int(share * steps)):
             stress.relax(momentum=step / (step + 3))  # Nesterov's
         share = _share(z, near, _FLAT)
@@ -45,11 +47,11 @@ def _about_centres(z: np.ndarray, graph: Graph) -> np.ndarray:
     return z - centres.astype(z.dtype)[graph.component]
 
 
-def _share(z: np.ndarray, near: Near, half_at: float) -> float:
+def _share(z: np.ndarray, near: NeighborTable, half_at: float) -> float:
     return 1 / (1 + (_fit(z, near)[0] / half_at) ** 4)
 
 
-def _fit(z: np.ndarray, pairs: Near) -> tuple[float, float]:
+def _fit(z: np.ndarray, pairs: NeighborTable) -> tuple[float, float]:
     """The stress of some of the ``pairs`` under the kernel, and their lengths' scale in ``z``."""
     rows = np.arange(0, len(z), 1 + len(z) // _SAMPLED_ROWS)
     found = np.stack([np.linalg.norm(z[ends] - z[rows], axis=1) for ends in pairs.node[rows].T], 1)

@@ -8,10 +8,17 @@ import numpy as np
 import torch
 
 from pyg_ggae._checks import NORMS
-from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.nearest import nearest_arrays, nearest_of
-from pyg_ggae.graph.read import Edges
-from pyg_ggae.graph.stress import DRAWN, Far, Moving, Near, SparseStress, nudge
+from pyg_ggae.graph.landmarks.stress import (
+    DRAWN,
+    FreeNodes,
+    LandmarkTable,
+    NeighborTable,
+    SparseStress,
+    nudge,
+)
+from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae.graph.reading.read import Edges
+from pyg_ggae.graph.table.nearest import nearest_arrays, nearest_of
 from pyg_ggae.layout.free import default_steps, lay_out
 from pyg_ggae.layout.max_norm import MaxNormSteps
 from pyg_ggae.layout.nearest import WATCHED, updated
@@ -59,7 +66,7 @@ def _attach(
 ) -> np.ndarray:
     """The rows ``new`` of ``z``, which is by BFS id and in ``unit``."""
     index, distance, spacing = nearest_of(graph, new)
-    near = Near(index, distance / unit, spacing / unit)
+    near = NeighborTable(index, distance / unit, spacing / unit)
     to_old = np.where(old[index], near.distance, np.inf)
     if len(lost := graph.node[new[np.isinf(to_old).all(1)]]):
         raise ValueError(
@@ -75,7 +82,7 @@ def _attach(
     z[new] = start + nudge(near.spacing, z.shape[1], 0)
 
     far = _landmarks(z, new, old, graph, index, to_old, goal.metric)
-    moving = Moving(new, near, far)
+    moving = FreeNodes(new, near, far)
     if goal.metric == "linf":
         steps = MaxNormSteps(z, moving, seed=0)
         # A new node starts about one step from where it belongs.
@@ -87,7 +94,7 @@ def _attach(
     return np.where(to_old.min(1, keepdims=True) == 0, start, z[new])  # a copy lies on its original
 
 
-def _fit_euclidean(z: np.ndarray, moving: Moving, graph: Graph, unit: float, plan: Plan) -> None:
+def _fit_euclidean(z: np.ndarray, moving: FreeNodes, graph: Graph, unit: float, plan: Plan) -> None:
     stress = SparseStress(z, moving, plan.small_world, seed=0)
     rank = RankSteps(graph, moving, unit, plan.similarity)
     new, lists = moving.nodes, np.arange(len(z), dtype=np.int32)[:, None]
@@ -114,7 +121,7 @@ def _landmarks(
     index: np.ndarray,
     to_old: np.ndarray,
     metric: str,
-) -> Far:
+) -> LandmarkTable:
     """Old nodes of each component that has new ones, and the new nodes' distances to them."""
     parts, first, part = np.unique(graph.component[new], return_index=True, return_inverse=True)
     candidates = np.flatnonzero(old)
@@ -131,7 +138,7 @@ def _landmarks(
             (to_old[rows, :, None] + torch.cdist(near, far, NORMS[metric]).numpy()).min(1).T
         )
     ptr = DRAWN * np.arange(len(parts) + 1)
-    return Far(np.append(first, len(new)), ptr, chosen.ravel(), distance, 1.0)
+    return LandmarkTable(np.append(first, len(new)), ptr, chosen.ravel(), distance, 1.0)
 
 
 def _compare_all(z: np.ndarray, new: np.ndarray, component: np.ndarray) -> np.ndarray:

@@ -12,14 +12,14 @@ from tqdm.auto import tqdm
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum
 from pyg_ggae._jit import progress_bars
-from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.directions import require_two_way
-from pyg_ggae.graph.features import as_matrix
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.landmarks import Landmarks
-from pyg_ggae.graph.nearest import DEFAULT_K, nearest_arrays
-from pyg_ggae.graph.read import Edges
-from pyg_ggae.graph.stress import Near, SparseStress, all_nodes, nudge
+from pyg_ggae.graph.landmarks.isomap import Landmarks
+from pyg_ggae.graph.landmarks.stress import NeighborTable, SparseStress, all_nodes, nudge
+from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae.graph.reading.directions import require_two_way
+from pyg_ggae.graph.reading.features import as_matrix
+from pyg_ggae.graph.reading.read import Edges
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.nearest import DEFAULT_K, nearest_arrays
 from pyg_ggae.layout import max_norm
 from pyg_ggae.layout.edges import fit_edges
 from pyg_ggae.layout.nearest import WATCHED, updated
@@ -95,7 +95,7 @@ def planar(geodesics: Geodesics, *points: MatrixLike | None) -> Tensor | None:
     return torch.from_numpy(drawing[merged] - np.median(drawing, axis=0)).float()
 
 
-def _distinct_nodes(geodesics: Geodesics) -> tuple[Graph, Near, np.ndarray]:
+def _distinct_nodes(geodesics: Geodesics) -> tuple[Graph, NeighborTable, np.ndarray]:
     """The graph with the ends of each edge of length 0 merged, its table, and each node's id in it.
 
     Copies of a point belong in one place, and would fill each other's rows of the table.
@@ -123,7 +123,7 @@ def default_steps(graph: Graph, goal: Goal) -> int:
 
 def lay_out(
     graph: Graph,
-    table: Near,
+    table: NeighborTable,
     goal: Goal,
     steps: int,
     seed: int,
@@ -159,7 +159,9 @@ class _EuclideanLayout:
 
     seen: np.ndarray | None = None
 
-    def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
+    def __init__(
+        self, graph: Graph, table: NeighborTable, goal: Goal, steps: int, seed: int
+    ) -> None:
         dim, plan = (
             goal.dim,
             PLANS[goal.preserve].fitted(goal.dim, graph.num_nodes)._replace(steps=steps),
@@ -197,7 +199,9 @@ class _MaxNormLayout:
 
     seen: np.ndarray | None = None
 
-    def __init__(self, graph: Graph, table: Near, goal: Goal, steps: int, seed: int) -> None:
+    def __init__(
+        self, graph: Graph, table: NeighborTable, goal: Goal, steps: int, seed: int
+    ) -> None:
         dim = goal.dim
         moving = all_nodes(graph, table, Landmarks(graph, least=max_norm.landmark_count(graph)))
         _, near, far = moving

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads, scramble
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.sampled import relative_errors
-from pyg_ggae.graph.stress import Far, Moving, Span
+from pyg_ggae.graph.landmarks.stress import FreeNodes, LandmarkTable, Span
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.sampled import relative_errors
 
 _PAIRS, _NEAR_PAIRS = 128, 8  # of a node in a step; those that are not near are with landmarks
 _TILE = 64  # nodes that meet the same landmarks
@@ -38,7 +38,7 @@ def step_count(graph: Graph, dim: int) -> int:
     return int(np.clip(max(2**28 // numbers, min(180, 2**32 // numbers)), 40, 1500))
 
 
-def landmark_distances(far: Far, dim: int) -> np.ndarray:
+def landmark_distances(far: LandmarkTable, dim: int) -> np.ndarray:
     """``[rows, dim]`` distances to those landmarks of each component that bound the paths best."""
     counts = np.diff(far.ptr)
     chosen = np.arange(dim) * counts[:, None] // dim
@@ -50,7 +50,7 @@ def landmark_distances(far: Far, dim: int) -> np.ndarray:
     return np.nan_to_num(z, posinf=0) / np.float32(far.unit)  # a lone node has no landmark
 
 
-def _best_landmarks(far: Far, part: int, dim: int) -> list[int]:
+def _best_landmarks(far: LandmarkTable, part: int, dim: int) -> list[int]:
     """Each in turn is the one that most raises the lower bounds of some random pairs."""
     random, count = np.random.default_rng(0), far.ptr[part + 1] - far.ptr[part]
     first = random.integers(far.bounds[part], far.bounds[part + 1], _JUDGED_PAIRS)
@@ -65,7 +65,7 @@ def _best_landmarks(far: Far, part: int, dim: int) -> list[int]:
     return [stride * candidate for candidate in chosen]
 
 
-def first_rate(z: np.ndarray, far: Far, steps: int) -> float:
+def first_rate(z: np.ndarray, far: LandmarkTable, steps: int) -> float:
     """The length of the first moves from the start ``z``, in mean distances.
 
     Long moves melt a poor start, and so leave its local minimum. A good start is not worth losing,
@@ -107,7 +107,7 @@ class MaxNormSteps:
         velocity: ``[nodes, n + 1]``, the running mean of each gradient, and of its squared norm.
     """
 
-    def __init__(self, z: np.ndarray, moving: Moving, seed: int) -> None:
+    def __init__(self, z: np.ndarray, moving: FreeNodes, seed: int) -> None:
         self.z, self._moving, self._seed = z, moving, seed
         nodes, _, far = moving
         self.velocity = np.zeros((len(nodes), z.shape[1] + 1), np.float32)
@@ -143,7 +143,7 @@ class MaxNormSteps:
 @compiled_bare
 def _find_moves(
     z: np.ndarray,
-    moving: Moving,
+    moving: FreeNodes,
     settings: _Settings,
     velocity: np.ndarray,
     scratch: _Scratch,

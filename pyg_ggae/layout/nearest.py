@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import compiled_simd, in_threads, scramble, unrolled
-from pyg_ggae.graph.stress import squared_gap
+from pyg_ggae.graph.landmarks.stress import squared_gap
 
 WATCHED = 20  # the ten nearest stay among so many between two updates
 _LEAF = 32  # the most nodes in a leaf; above WATCHED, so that one leaf can fill a list

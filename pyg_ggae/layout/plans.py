@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_ggae.graph.stress import SmallWorld, SparseStress
+from pyg_ggae.graph.landmarks.stress import SmallWorld, SparseStress
 from pyg_ggae.layout.rank import RankSteps, Similarity
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import compiled, compiled_simd, in_threads, inline, unrolled
-from pyg_ggae.graph.clean import CSR, Graph
-from pyg_ggae.graph.spacing import NEIGHBORS, TIE
-from pyg_ggae.graph.stress import Moving, Near, squared_gap
+from pyg_ggae.graph.landmarks.stress import FreeNodes, NeighborTable, squared_gap
+from pyg_ggae.graph.reading.clean import CSR, Graph
+from pyg_ggae.graph.table.spacing import NEIGHBORS, TIE
 
 _FOCUS = 3  # the power of a tied positive's weight, which favours the adjacent nodes
 _EDGES_READ = 32  # of a node's shortest, to see whether it ties with the tenth
@@ -32,7 +32,7 @@ class _Positives(NamedTuple):
     """By row of the moving nodes."""
 
     owner: np.ndarray  # [rows] the node's own row in z
-    near: Near
+    near: NeighborTable
     limit: np.ndarray  # [rows] the greatest distance that ties with the tenth
     weight: np.ndarray  # [rows, k] of each of its nearest: 0 beyond the limit, and summing to 1
 
@@ -47,7 +47,7 @@ class _Watched(NamedTuple):
 class RankSteps:
     """Moves some nodes of a map of ``graph``, whose lengths are in ``unit``."""
 
-    def __init__(self, graph: Graph, moving: Moving, unit: float, form: Similarity) -> None:
+    def __init__(self, graph: Graph, moving: FreeNodes, unit: float, form: Similarity) -> None:
         self._edges = graph.csr._replace(length=graph.length / np.float32(unit))
         self._form, near = form, moving.near
         ten = near.distance[:, :NEIGHBORS]

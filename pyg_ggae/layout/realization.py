@@ -11,8 +11,8 @@ import scipy
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.stress import Near
+from pyg_ggae.graph.landmarks.stress import NeighborTable
+from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.layout.packing import side_by_side
 from pyg_ggae.layout.trilateration import Measurements, grow
 
@@ -22,7 +22,7 @@ _ATTEMPTS = 8  # at trilateration, from starts that are spread over the graph
 _MOST_POLISHED = 50_000  # nodes
 
 
-def realize(graph: Graph, table: Near, hints: list[Tensor]) -> np.ndarray | None:
+def realize(graph: Graph, table: NeighborTable, hints: list[Tensor]) -> np.ndarray | None:
     """``[N, 2]`` points by node, whose edges are right and which do not overlap; or ``None``.
 
     ``hints`` are what the graph has for features and positions, which may hold the drawing already.
@@ -40,7 +40,7 @@ def realize(graph: Graph, table: Near, hints: list[Tensor]) -> np.ndarray | None
 
 
 def _candidates(
-    graph: Graph, table: Near, hints: list[Tensor], edges: "_Edges"
+    graph: Graph, table: NeighborTable, hints: list[Tensor], edges: "_Edges"
 ) -> Iterator[np.ndarray]:
     for x in hints:  # points in a plane also resolve flip ambiguities, as edges cannot
         if x[0].numel() < 2:
@@ -59,7 +59,7 @@ def _candidates(
             yield side_by_side(z.view(np.float64).reshape(-1, 2), graph.bounds, gap=4)
 
 
-def _overlaps(z: np.ndarray, graph: Graph, table: Near) -> bool:
+def _overlaps(z: np.ndarray, graph: Graph, table: NeighborTable) -> bool:
     """Whether many a node's nearest in the drawing is not among its nearest in the graph."""
     some = np.arange(0, len(z), -(-len(z) // 5000))
     nearest = scipy.spatial.KDTree(z).query(z[some], 2)[1][:, 1]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import compiled
-from pyg_ggae.graph.clean import CSR
+from pyg_ggae.graph.reading.clean import CSR
 
 _TIE_BREAK = 1e-3  # the weight of path lengths, which are inexact, beside edge lengths
 # The error is judged as if so many exact edges had come first. At a tolerance of 3%, that forgives

@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 from torch import Tensor
 
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.ids import as_mask
+from pyg_ggae.graph.reading.ids import as_mask
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.typing import Kind
 
 _FAR = 2  # companions from afar, which with their anchor span a triangle of its component

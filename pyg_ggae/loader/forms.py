@@ -9,8 +9,8 @@ from torch import Tensor
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import is_sparse, is_undirected, to_undirected
 
-from pyg_ggae.graph.features import Features, as_matrix
-from pyg_ggae.graph.read import MATRICES, connectivity
+from pyg_ggae.graph.reading.features import Features, as_matrix
+from pyg_ggae.graph.reading.read import MATRICES, connectivity
 from pyg_ggae.typing import PyGData, Store
 
 # By edge store: the name of its sparse matrix, and its layout (None for a SparseTensor).

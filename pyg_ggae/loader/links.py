@@ -10,8 +10,8 @@ from torch_geometric.data import HeteroData
 from torch_geometric.sampler import NegativeSampling
 from torch_geometric.typing import InputEdges
 
-from pyg_ggae.graph.ids import as_ids, check_range
-from pyg_ggae.graph.read import EdgeType
+from pyg_ggae.graph.reading.ids import as_ids, check_range
+from pyg_ggae.graph.reading.read import EdgeType
 from pyg_ggae.typing import PyGData
 
 

@@ -11,11 +11,11 @@ from torch_geometric.sampler import HeteroSamplerOutput, NegativeSampling, Sampl
 from torch_geometric.typing import InputEdges, InputNodes
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.features import dense_rows
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.ids import FOREIGN_IDS, as_ids, as_mask, check_nodes, has_foreign_ids
-from pyg_ggae.graph.read import type_counts
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.features import dense_rows
+from pyg_ggae.graph.reading.ids import FOREIGN_IDS, as_ids, as_mask, check_nodes, has_foreign_ids
+from pyg_ggae.graph.reading.read import type_counts
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.forms import restore_matrices, take_sparse_features, with_edge_index
 from pyg_ggae.loader.links import Links

@@ -16,7 +16,7 @@ from torch_geometric.sampler import (
 )
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.read import EdgeType, connectivity
+from pyg_ggae.graph.reading.read import EdgeType, connectivity
 from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.hops import add_new, by_target, sample_edges
 from pyg_ggae.loader.links import Links

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pyg_ggae._devices import send
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.induced import induce, is_pair
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.induced import induce, is_pair
 
 
 @dataclass

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
 from pyg_ggae._operators import operator
-from pyg_ggae.graph import ids
-from pyg_ggae.graph.induced import is_pair
+from pyg_ggae.graph.reading import ids
+from pyg_ggae.graph.table.induced import is_pair
 
 _CALLS = 5  # so that one batch that lacks pairs by chance raises nothing
 _LEAST_PAIRS = 0.1  # per node

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from pyg_ggae import _checks
 from pyg_ggae._checkpoint import checksum
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.directions import require_two_way
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.read import EdgeType, walks_for_hops
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.directions import require_two_way
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.read import EdgeType, walks_for_hops
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.loss.numerics import FirstOrder, extent, full_precision

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.compiler import is_compiling
 from torch_geometric.data import Data, HeteroData
 
-from pyg_ggae.graph.ids import as_ids
-from pyg_ggae.graph.read import connectivity
+from pyg_ggae.graph.reading.ids import as_ids
+from pyg_ggae.graph.reading.read import connectivity
 from pyg_ggae.loss.guard import has_values
 from pyg_ggae.typing import BatchLike, Kind, PyGData, Store
 

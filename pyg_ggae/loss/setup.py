@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.names import by_node
-from pyg_ggae.graph.nearest import DEFAULT_K
-from pyg_ggae.graph.sampled import as_float64
-from pyg_ggae.graph.target import principal_axes
+from pyg_ggae.graph.reading.names import by_node
+from pyg_ggae.graph.search.sampled import as_float64
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.nearest import DEFAULT_K
+from pyg_ggae.graph.table.target import principal_axes
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.typing import ArrayLike, GraphLike
 

@@ -9,13 +9,13 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_ggae import layout
 from pyg_ggae._devices import send
-from pyg_ggae.graph.attached import components, is_attached, is_displaced
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.ids import FOREIGN_IDS
-from pyg_ggae.graph.landmarks import WIDTH
-from pyg_ggae.graph.read import MATRICES, connectivity
-from pyg_ggae.graph.sampled import stacked
-from pyg_ggae.graph.spacing import NEIGHBORS
+from pyg_ggae.graph.landmarks.isomap import WIDTH
+from pyg_ggae.graph.reading.ids import FOREIGN_IDS
+from pyg_ggae.graph.reading.read import MATRICES, connectivity
+from pyg_ggae.graph.search.sampled import stacked
+from pyg_ggae.graph.table.attached import components, is_attached, is_displaced
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.spacing import NEIGHBORS
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.block import Block, pick, table_block
 from pyg_ggae.loss.rows import Rows, Selection, readable_rows, require_rows

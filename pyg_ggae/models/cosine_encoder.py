@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from pyg_ggae.graph.features import Features, dense_rows
+from pyg_ggae.graph.reading.features import Features, dense_rows
 from pyg_ggae.models.feature_encoder import FeatureScaling, sparse_minus
 
 _WIDTH = 512  # the most principal components, and the hidden units; it is part of the file format

@@ -5,7 +5,7 @@ import scipy
 import torch
 from torch import Tensor, nn
 
-from pyg_ggae.graph.features import Features
+from pyg_ggae.graph.reading.features import Features
 
 _WIDTH = 128  # of a hidden layer; it is part of the format of saved embeddings
 _SAMPLED_ROWS, _COLUMNS_AT_ONCE = 2048, 2048

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from pyg_ggae._extras import needs
-from pyg_ggae.graph.clean import Graph
+from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.layout.packing import side_by_side
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.sampled import (
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.search.sampled import (
     Scored,
     SourceDistances,
     as_float64,

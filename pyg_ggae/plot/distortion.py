@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.nearest import nearest_arrays
-from pyg_ggae.graph.sampled import Scored, SourceDistances, as_rows, few_sources, lined_up
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.search.sampled import Scored, SourceDistances, as_rows, few_sources, lined_up
+from pyg_ggae.graph.table.nearest import nearest_arrays
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import GraphLike
 

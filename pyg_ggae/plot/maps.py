@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.read import read_edges
-from pyg_ggae.graph.sampled import as_rows
+from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.reading.read import read_edges
+from pyg_ggae.graph.search.sampled import as_rows
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import Colors
 

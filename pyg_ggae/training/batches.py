@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loader.loader import GeodesicLoader
 
 

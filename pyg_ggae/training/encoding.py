@@ -11,7 +11,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.sampler import NodeSamplerInput
 
 from pyg_ggae._devices import send
-from pyg_ggae.graph.features import Features, dense_rows
+from pyg_ggae.graph.reading.features import Features, dense_rows
 from pyg_ggae.loader.sampler import GeodesicSampler
 from pyg_ggae.models.cosine_encoder import CosineEncoder
 from pyg_ggae.models.feature_encoder import FeatureEncoder

@@ -17,9 +17,9 @@ from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum, structure
 from pyg_ggae._devices import send, with_cpu_as_default
 from pyg_ggae._jit import progress_bars
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.features import as_features, dense_rows
-from pyg_ggae.graph.ids import as_mask
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.features import as_features, dense_rows
+from pyg_ggae.graph.reading.ids import as_mask
 from pyg_ggae.loader.forms import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.reporting import reported_terms

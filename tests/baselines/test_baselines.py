@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
 
 from benchmarks.paper.networks import small
-from pyg_ggae import GGAE, GeometryPreservingLoss, metrics
+from pyg_ggae import GGAE, GeometryPreservingLoss, fit, metrics
 from pyg_ggae import baselines as B
 from pyg_ggae.baselines import grae
 from pyg_ggae.baselines.distance import spanning_tree
@@ -39,7 +39,7 @@ def test_a_linear_autoencoder_reaches_the_pca_error():
     x = torch.randn(200, 4) * torch.tensor([3, 2, 0.7, 0.3])
     x -= x.mean(0)
     model = B.AE(nn.Linear(4, 2), nn.Linear(2, 4))
-    losses = B.fit(model, Data(x=x), steps=500, batch_size=200, lr=0.05)
+    losses = fit(model, Data(x=x), steps=500, batch_size=200, lr=0.05)
     assert losses[-1] == pytest.approx(
         float(torch.linalg.eigvalsh(x.T @ x / 200)[:2].sum() / 4), 1e-3
     )
@@ -139,7 +139,7 @@ def test_grae_lies_between_ae_and_its_target():
     def train(make):
         torch.manual_seed(1)
         model = make(nn.Linear(2, 2), nn.Linear(2, 2))
-        return model, B.fit(model, data, steps=400, batch_size=50, lr=0.2)
+        return model, fit(model, data, steps=400, batch_size=50, lr=0.2)
 
     assert train(B.AE)[1] == train(lambda *nets: B.GRAE(*nets, target, weight=0))[1]
     z = train(lambda *nets: B.GRAE(*nets, target, weight=1e4))[0].encode(data.x)
@@ -180,7 +180,7 @@ def test_the_trainer_lowers_every_loss(name, device):
     data.x[1] = data.x[0]
     model = MODELS[name](mlp(2, 2), mlp(2, 2), data).to(device)
     before = model.loss(model.encode(data.x.to(device)), data.x.to(device))
-    B.fit(model, data, steps=60, batch_size=64, lr=0.02)
+    fit(model, data, steps=60, batch_size=64, lr=0.02)
     assert model.loss(model.encode(data.x.to(device)), data.x.to(device)) < 0.8 * before
 
 
@@ -188,7 +188,7 @@ def test_batches_hold_whole_groups():
     data, seen = Batch.from_data_list([plane(10, seed=seed) for seed in range(6)]), []
     model = B.AE(nn.Linear(2, 2), nn.Linear(2, 2))
     model.loss = lambda z, x, n_id: seen.append(data.batch[n_id].bincount(minlength=6)) or z.sum()
-    B.fit(model, data, steps=3, batch_size=20, groups=data.batch)
+    fit(model, data, steps=3, batch_size=20, groups=data.batch)
     assert torch.stack(seen).unique().tolist() == [0, 10]
     assert sum(seen).tolist() == [10] * 6
 
@@ -203,7 +203,7 @@ def test_fit_unrolls_the_swiss_roll_and_leaves_the_weight_as_it_was(device):
     data, unseen = SwissRoll(3000)[0], SwissRoll(300, split="test")
     geometry = GeometryPreservingLoss(data, estimator="stress")
     model = GGAE(*small(data.x, 2, 2), geometry, alpha=3).to(device)
-    B.fit(model, data, steps=500, batch_size=500, lr=5e-3)
+    fit(model, data, steps=500, batch_size=500, lr=5e-3)
     assert metrics.evaluate(model.encode(unseen.x.to(device)), unseen.distances())["knn"] > 0.97
     assert geometry.global_weight is None
 
@@ -217,10 +217,10 @@ def test_a_constant_rate_is_plain_adam():
         (loss := (twin.decode(twin.encode(x)) - x).square().mean()).backward()
         optimizer.step()
         expected.append(loss.item())
-    found = B.fit(model, Data(x=x), steps=10, batch_size=20, lr=0.01, one_cycle=False)
+    found = fit(model, Data(x=x), steps=10, batch_size=20, lr=0.01, one_cycle=False)
     assert found == pytest.approx(expected, rel=1e-4)
 
 
 def test_divergence_is_an_error():
     with pytest.raises(RuntimeError, match="Lower lr"):
-        B.fit(B.AE(mlp(2, 2), mlp(2, 2)), plane(), steps=50, batch_size=50, lr=1e20)
+        fit(B.AE(mlp(2, 2), mlp(2, 2)), plane(), steps=50, batch_size=50, lr=1e20)

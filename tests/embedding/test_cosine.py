@@ -20,7 +20,7 @@ from torch_geometric.nn import GCN
 import pyg_ggae
 from pyg_ggae import GGAE, Embedding, GeometryPreservingLoss, _checkpoint, fit, metrics
 from pyg_ggae.embedding.cosine import coordinates
-from pyg_ggae.graph.propagation import SparseMatrix
+from pyg_ggae.graph.table.propagation import SparseMatrix
 from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.terms.cosine import drawn_positives
 

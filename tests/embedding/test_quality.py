@@ -7,7 +7,7 @@ from torch_geometric.utils import barabasi_albert_graph, grid
 
 from pyg_ggae import Embedding, embed, metrics
 from pyg_ggae.embedding.quality import describe, measure
-from pyg_ggae.graph.sampled import as_graph
+from pyg_ggae.graph.search.sampled import as_graph
 from pyg_ggae.transforms import AddLandmarkPE, KNNGraph
 
 

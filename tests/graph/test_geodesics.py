@@ -8,8 +8,8 @@ from support import all_distances, assert_same_table, complete, messy_graph, pat
 from torch_geometric.data import Batch, Data
 
 from pyg_ggae import Geodesics, GeometryPreservingLoss
-from pyg_ggae.graph.induced import induce, induced_rows
-from pyg_ggae.graph.paths import distances_by_id
+from pyg_ggae.graph.search.full import distances_by_id
+from pyg_ggae.graph.table.induced import induce, induced_rows
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -135,10 +135,10 @@ def test_a_table_that_would_fill_memory_is_refused_under_a_cap():
 import psutil, pytest, resource, torch
 from torch_geometric.data import Data
 from pyg_ggae import Geodesics, GeometryPreservingLoss
-from pyg_ggae.graph.clean import clean
-from pyg_ggae.graph.induced import induce, induced_rows
-from pyg_ggae.graph.nearest import nearest
-from pyg_ggae.graph.read import read_edges
+from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.table.induced import induce, induced_rows
+from pyg_ggae.graph.table.nearest import nearest
+from pyg_ggae.graph.reading.read import read_edges
 torch.set_num_threads(2)
 leaves = torch.arange(1, 200_000)
 data = Data(edge_index=torch.stack([0 * leaves, leaves]), num_nodes=200_000)

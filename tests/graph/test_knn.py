@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pyg_ggae.graph import knn
+from pyg_ggae.graph.reading import knn
 
 
 @pytest.mark.parametrize("outlier", [0, 1e30])

@@ -45,7 +45,7 @@ def test_needs_a_process_group():
 
 
 def tables():
-    from pyg_ggae.graph import nearest
+    from pyg_ggae.graph.table import nearest
 
     distributed.init_process_group("gloo")
     new_group = distributed.new_group

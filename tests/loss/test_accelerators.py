@@ -13,7 +13,7 @@ from torch_geometric.nn import GraphSAGE
 
 from pyg_ggae import GGAE, GeodesicLoader, Geodesics, GeometryPreservingLoss, embed, fit, metrics
 from pyg_ggae._devices import send
-from pyg_ggae.graph import geodesics
+from pyg_ggae.graph.table import geodesics
 from pyg_ggae.loss import numerics
 
 FORMS = [*ESTIMATORS, "neighbors", "cosine"]

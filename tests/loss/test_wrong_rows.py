@@ -70,7 +70,7 @@ def test_masks_loops_and_splits_are_the_same_graph():
 
 
 def test_a_large_graph_is_known_by_a_sample_of_its_edges(monkeypatch):
-    monkeypatch.setattr("pyg_ggae.graph.ids._MOST_BITS", 2**12)
+    monkeypatch.setattr("pyg_ggae.graph.reading.ids._MOST_BITS", 2**12)
     geometry, own, other = (
         GeometryPreservingLoss(plane(900)),
         *map(half_of, (plane(900), plane(900, seed=1))),

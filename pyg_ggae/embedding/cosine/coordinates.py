@@ -12,8 +12,8 @@ from tqdm.auto import tqdm
 
 from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae._devices import send
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.propagation import ROUNDS, SparseMatrix, adjacency, propagate, unit_rows_
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, adjacency, propagate, unit_rows_
 from pyg_ggae.layout.plans import first_step_of_update
 from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import kernel_weights

@@ -10,10 +10,10 @@ from pyg_ggae.embedding.cosine.training import train_own, train_stock
 from pyg_ggae.embedding.encoder import Training
 from pyg_ggae.embedding.queries import nearest_by_angle
 from pyg_ggae.embedding.result import Embedding, of_table
-from pyg_ggae.graph.features import Features
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.propagation import SparseMatrix, adjacency, propagate, unit_rows_
-from pyg_ggae.graph.spacing import NEIGHBORS, TIE
+from pyg_ggae.graph.reading.features import Features
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.propagation import SparseMatrix, adjacency, propagate, unit_rows_
+from pyg_ggae.graph.table.spacing import NEIGHBORS, TIE
 from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loss.setup import has_edges
 

@@ -9,9 +9,9 @@ from torch_geometric.data import Data
 
 from pyg_ggae.embedding.cosine.coordinates import least_used_direction, unit_vectors
 from pyg_ggae.embedding.queries import nearest_by_angle
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.geodesics import Geodesics
-from pyg_ggae.graph.propagation import ROUNDS, SparseMatrix, adjacency, mixed
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, adjacency, mixed
 
 # A voter whose cosine is lower by this much counts 1/e as much, so that only the nearest few do.
 _VOTE_TEMPERATURE, _VOTERS = 0.02, 16

@@ -9,8 +9,8 @@ from torch_geometric.data import Data
 
 from pyg_ggae._checkpoint import checksum
 from pyg_ggae.embedding.encoder import Training, require_width
-from pyg_ggae.graph.features import Features
-from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.reading.features import Features
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.cosine_encoder import CosineEncoder, PrincipalComponents
 from pyg_ggae.models.ggae import GGAE

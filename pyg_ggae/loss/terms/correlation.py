@@ -7,7 +7,7 @@ way round two clusters lie. So it costs fewer neighbours for the same order of f
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.induced import is_pair
+from pyg_ggae.graph.table.induced import is_pair
 from pyg_ggae.loss.numerics import divide, extent
 from pyg_ggae.loss.ops.differences import pair_distances
 from pyg_ggae.loss.ops.negatives import random_others

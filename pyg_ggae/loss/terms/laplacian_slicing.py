@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.geodesics import Geodesics
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loss.block import Block, pick, table_block
 from pyg_ggae.loss.numerics import divide
 from pyg_ggae.loss.terms.batch_kernel import distortion, transitions

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from pyg_ggae.graph.induced import is_pair
-from pyg_ggae.graph.spacing import NEIGHBORS, TIE
+from pyg_ggae.graph.table.induced import is_pair
+from pyg_ggae.graph.table.spacing import NEIGHBORS, TIE
 from pyg_ggae.loss.block import Block
 from pyg_ggae.loss.numerics import NEGLIGIBLE, divide
 from pyg_ggae.loss.ops.negatives import nearest_others, random_others

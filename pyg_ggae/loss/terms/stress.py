@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from pyg_ggae.graph.spacing import TIE
+from pyg_ggae.graph.table.spacing import TIE
 from pyg_ggae.loss.numerics import divide
 from pyg_ggae.loss.step import Step
 

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.convert import as_data, is_square
-from pyg_ggae.graph.ids import as_mask
-from pyg_ggae.graph.lengths import VALUES, EdgeLength
-from pyg_ggae.graph.names import Names, by_node, positions_of
-from pyg_ggae.graph.paths import distances_by_id
-from pyg_ggae.graph.read import graph_labels, read_edges, remembered, type_counts
+from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae.graph.reading.convert import as_data, is_square
+from pyg_ggae.graph.reading.ids import as_mask
+from pyg_ggae.graph.reading.lengths import VALUES, EdgeLength
+from pyg_ggae.graph.reading.names import Names, by_node, positions_of
+from pyg_ggae.graph.reading.read import graph_labels, read_edges, remembered, type_counts
+from pyg_ggae.graph.search.full import distances_by_id
 from pyg_ggae.typing import ArrayLike, Codes, GraphLike
 
 ALL_SOURCES = 3500  # up to this many nodes, every one is a source

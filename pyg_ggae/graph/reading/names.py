@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyg_ggae.graph.features import Features, as_features, is_frame, is_instance
+from pyg_ggae.graph.reading.features import Features, as_features, is_frame, is_instance
 
 Names = Sequence[Hashable]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyg_ggae.graph.read import Edges
+from pyg_ggae.graph.reading.read import Edges
 from pyg_ggae.typing import PyGData
 
 _MOST_COMPARED = 2**19  # edges; of a larger graph, those of a sample of the pairs are compared

@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 from torch import Tensor
 
-from pyg_ggae.graph.clean import Graph, clean
-from pyg_ggae.graph.landmarks import Landmarks
-from pyg_ggae.graph.read import Edges
+from pyg_ggae.graph.landmarks.isomap import Landmarks
+from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae.graph.reading.read import Edges
 
 _LANDMARKS_AN_AXIS = 4  # with fewer, the last axes magnify the landmarks' errors
 _APART = 2.0  # from the largest component's centre to the others', in its radii

@@ -12,9 +12,9 @@ from torch_geometric.data import HeteroData
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import is_sparse
 
-from pyg_ggae.graph import lengths
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.lengths import EdgeLength
+from pyg_ggae.graph.reading import lengths
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData, Store
 
 EdgeType = tuple[str, str, str]

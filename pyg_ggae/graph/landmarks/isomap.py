@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.paths import distances
-from pyg_ggae.graph.team import ALONE, Team
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.full import distances
+from pyg_ggae.graph.search.processes import ALONE, Team
 
 WIDTH = 32  # axes of the target, at 128 bytes a node
 _BLOCK = 2**22  # numbers held at a time in float64

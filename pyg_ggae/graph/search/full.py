@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline
-from pyg_ggae.graph.clean import CSR, Graph
-from pyg_ggae.graph.team import ALONE, Team
+from pyg_ggae.graph.reading.clean import CSR, Graph
+from pyg_ggae.graph.search.processes import ALONE, Team
 
 _MOST_LOOKS = 6  # at each node and edge, beyond which a heap would have been faster
 

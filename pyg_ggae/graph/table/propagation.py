@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize, pad
 
 from pyg_ggae._devices import send
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.lengths import with_self_loop
-from pyg_ggae.graph.spacing import NEIGHBORS, spacing
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.reading.lengths import with_self_loop
+from pyg_ggae.graph.table.spacing import NEIGHBORS, spacing
 
 # A node's own row keeps this share in each round, so that far nodes cannot wash it out.
 ROUNDS, _OWN_SHARE = 5, 0.3

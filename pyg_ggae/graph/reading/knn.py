@@ -7,7 +7,7 @@ import scipy
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.features import Features
+from pyg_ggae.graph.reading.features import Features
 
 _TREE_DIMENSIONS = 16  # beyond this a k-d tree is slower than comparing all points
 _MOST_COMPARED = 2**37  # pairs × dimensions, which take some seconds; more are searched by cells

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from pyg_ggae._jit import in_threads
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.paths import distances
-from pyg_ggae.graph.search import Table, search, search_through
-from pyg_ggae.graph.spacing import spacing
-from pyg_ggae.graph.stress import Near
-from pyg_ggae.graph.team import ALONE, Team
+from pyg_ggae.graph.landmarks.stress import NeighborTable
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.bounded import Table, search, search_through
+from pyg_ggae.graph.search.full import distances
+from pyg_ggae.graph.search.processes import ALONE, Team
+from pyg_ggae.graph.table.spacing import spacing
 
 DEFAULT_K = 32  # on a surface, the kernel has fallen to 0.003 at so many neighbours
 _MOST_BY_DEGREE = 512  # a search takes up to k² time
@@ -66,20 +66,20 @@ def k_by_degree(graph: Graph, max_pairs: int) -> int:
     return max(DEFAULT_K, wanted)
 
 
-def nearest_arrays(graph: Graph, k: int = DEFAULT_K) -> Near:
+def nearest_arrays(graph: Graph, k: int = DEFAULT_K) -> NeighborTable:
     """The table of a graph that the package has made for itself, by the graph's ids."""
     index, distance = (part.numpy() for part in nearest(graph, k, None))
-    return Near(index, distance, spacing(distance, graph.length))
+    return NeighborTable(index, distance, spacing(distance, graph.length))
 
 
-def nearest_of(graph: Graph, bfs_ids: np.ndarray, k: int = DEFAULT_K) -> Near:
+def nearest_of(graph: Graph, bfs_ids: np.ndarray, k: int = DEFAULT_K) -> NeighborTable:
     """The rows of a few nodes only, with BFS ids for their ids."""
     index = np.empty((len(bfs_ids), k), np.int32)
     distance, row = np.empty(index.shape, np.float32), np.zeros(graph.num_nodes, np.int32)
     row[bfs_ids] = np.arange(len(bfs_ids))
     out = Table(row, np.arange(graph.num_nodes, dtype=np.int32), index, distance)
     _search_from(graph, bfs_ids.astype(np.int32), k, np.inf, out)
-    return Near(index, distance, spacing(distance, graph.length))
+    return NeighborTable(index, distance, spacing(distance, graph.length))
 
 
 def _longest_row(

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.nearest import nearest
-from pyg_ggae.graph.spacing import spacing
-from pyg_ggae.graph.stress import Near
-from pyg_ggae.graph.target import refined_coordinates
+from pyg_ggae.graph.landmarks.stress import NeighborTable
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.table.nearest import nearest
+from pyg_ggae.graph.table.spacing import spacing
+from pyg_ggae.graph.table.target import refined_coordinates
 from pyg_ggae.typing import Store
 
 
@@ -25,7 +25,7 @@ def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
         "geodesic_offset": np.pad(index - own[:, None], padding),
         "geodesic_distance": np.pad(distance, padding, constant_values=np.inf),
         "geodesic_spacing": width,
-        "geodesic_coordinates": refined_coordinates(graph, Near(index, distance, width)),
+        "geodesic_coordinates": refined_coordinates(graph, NeighborTable(index, distance, width)),
         "geodesic_root": graph.roots - own,
         "geodesic_rank": np.stack([own, own[::-1]], axis=1),
         # Its length tells a batch how many components it has, with no look at the device.

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_ggae.graph.lengths import KEYWORDS
+from pyg_ggae.graph.reading.lengths import KEYWORDS
 
 if TYPE_CHECKING:
     import pandas

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import compiled, compiled_bare, inline, scramble
-from pyg_ggae.graph.clean import CSR
+from pyg_ggae.graph.reading.clean import CSR
 
 
 class Table(NamedTuple):

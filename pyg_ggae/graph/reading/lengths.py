@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import is_sparse
 
-from pyg_ggae.graph.points import as_points, pair_lengths
+from pyg_ggae.graph.reading.points import as_points, pair_lengths
 from pyg_ggae.typing import ArrayLike, Store
 
 EdgeLength = ArrayLike | str | None

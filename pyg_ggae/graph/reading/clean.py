@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from pyg_ggae._jit import compiled_bare, in_threads, inline, scramble
-from pyg_ggae.graph.lengths import WALK, walk_lengths
-from pyg_ggae.graph.read import Edges
+from pyg_ggae.graph.reading.lengths import WALK, walk_lengths
+from pyg_ggae.graph.reading.read import Edges
 from pyg_ggae.typing import ArrayLike
 
 # Stands in for the length of a masked edge: being least, it wins over duplicates and reverses.

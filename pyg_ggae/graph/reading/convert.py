@@ -3,7 +3,8 @@
 Beside PyG's attributes, the result may have:
 
 - ``node_names``. Such a graph has no other values by node than ``x`` and ``pos``.
-- ``column_names`` of ``x``, and the ``x_metric`` in which its rows were joined as points.
+- ``column_names`` of ``x``, and the ``_x_metric`` in which its rows were joined as points.
+  PyG does not collate a private name, so such a graph can share a batch with any other.
 - ``is_matrix``, if ``edge_length`` holds a matrix's entries, whose meaning the user has yet to say.
 - ``has_directions``, if the graph's type says whether its edges have any.
 """
@@ -17,15 +18,15 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import to_undirected
 
-from pyg_ggae.graph.edge_list import (
+from pyg_ggae.graph.reading.edge_list import (
     add_edge_values,
     from_edge_list,
     has_source_and_target,
     unclear_table,
 )
-from pyg_ggae.graph.features import Features, as_matrix, is_frame, is_instance
-from pyg_ggae.graph.names import column_names, index_names, positions_of
-from pyg_ggae.graph.points import as_points, nearest_pairs, pair_lengths
+from pyg_ggae.graph.reading.features import Features, as_matrix, is_frame, is_instance
+from pyg_ggae.graph.reading.names import column_names, index_names, positions_of
+from pyg_ggae.graph.reading.points import as_points, nearest_pairs, pair_lengths
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
 if TYPE_CHECKING:
@@ -143,7 +144,7 @@ def _from_points(rows: MatrixLike) -> Data:
     data.edge_index = to_undirected(
         nearest_pairs(points, _POINT_NEIGHBORS), num_nodes=data.num_nodes
     )
-    data.edge_length, data.x_metric = pair_lengths(points, data.edge_index), "euclidean"
+    data.edge_length, data._x_metric = pair_lengths(points, data.edge_index), "euclidean"
     return data
 
 

@@ -11,16 +11,14 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from pyg_ggae import _archive, _checks
-from pyg_ggae.graph.clean import Fingerprint, Graph, clean
-from pyg_ggae.graph.convert import as_data
-from pyg_ggae.graph.directions import is_directed
-from pyg_ggae.graph.ids import as_ids, check_range, edge_filter, has_foreign_ids
-from pyg_ggae.graph.induced import induce, is_pair
-from pyg_ggae.graph.lengths import EdgeLength
-from pyg_ggae.graph.names import Names, by_node, positions_of
-from pyg_ggae.graph.nearest import DEFAULT_K, MAX_PAIRS, k_by_degree, nearest, nearest_arrays
-from pyg_ggae.graph.propagation import SparseMatrix, adjacency, propagate, unit_rows_
-from pyg_ggae.graph.read import (
+from pyg_ggae.graph.landmarks.stress import NeighborTable
+from pyg_ggae.graph.reading.clean import Fingerprint, Graph, clean
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.directions import is_directed
+from pyg_ggae.graph.reading.ids import as_ids, check_range, edge_filter, has_foreign_ids
+from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.names import Names, by_node, positions_of
+from pyg_ggae.graph.reading.read import (
     Edges,
     EdgeType,
     choose_types,
@@ -31,10 +29,12 @@ from pyg_ggae.graph.read import (
     remembered,
     type_counts,
 )
-from pyg_ggae.graph.spacing import spacing
-from pyg_ggae.graph.stress import Near
-from pyg_ggae.graph.target import refined_coordinates
-from pyg_ggae.graph.team import ALONE, Ranks, Team
+from pyg_ggae.graph.search.processes import ALONE, Ranks, Team
+from pyg_ggae.graph.table.induced import induce, is_pair
+from pyg_ggae.graph.table.nearest import DEFAULT_K, MAX_PAIRS, k_by_degree, nearest, nearest_arrays
+from pyg_ggae.graph.table.propagation import SparseMatrix, adjacency, propagate, unit_rows_
+from pyg_ggae.graph.table.spacing import spacing
+from pyg_ggae.graph.table.target import refined_coordinates
 from pyg_ggae.typing import GraphLike
 
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
@@ -202,9 +202,11 @@ class Geodesics:
         edges = Edges(index, length, graph.num_nodes, graph.num_nodes - graph.num_rows)
         return clean(edges, self.node_mask)
 
-    def as_arrays(self) -> Near:
+    def as_arrays(self) -> NeighborTable:
         """``index``, ``distance`` and ``spacing`` as NumPy arrays."""
-        return Near(*(part.numpy(force=True) for part in (self.index, self.distance, self.spacing)))
+        return NeighborTable(
+            *(part.numpy(force=True) for part in (self.index, self.distance, self.spacing))
+        )
 
     def _refined(self, graph: Graph, team: Team) -> Tensor:
         table = self.as_arrays()

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.landmarks import WIDTH, Landmarks
-from pyg_ggae.graph.nearest import DEFAULT_K
-from pyg_ggae.graph.stress import Near, SmallWorld, SparseStress, nudge
-from pyg_ggae.graph.team import ALONE, Team
+from pyg_ggae.graph.landmarks.isomap import WIDTH, Landmarks
+from pyg_ggae.graph.landmarks.stress import NeighborTable, SmallWorld, SparseStress, nudge
+from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.processes import ALONE, Team
+from pyg_ggae.graph.table.nearest import DEFAULT_K
 
 _STEPS, _MOST_MOVES = 30, 2**22  # steps × nodes, which keeps the refinement to some seconds
 _FEWEST_STEPS = 8  # fewer cost more to set up than they gain
 _SMALL_WORLD = SmallWorld(0.2)  # less would order far pairs better and near ones worse
 
 
-def refined_coordinates(graph: Graph, table: Near, team: Team = ALONE) -> np.ndarray:
+def refined_coordinates(graph: Graph, table: NeighborTable, team: Team = ALONE) -> np.ndarray:
     """Float32 ``[N, 32]`` coordinates by node, widest axes first, in a frame per component.
 
     ``table`` is by the user's ids. A component that is too small to fill all the axes keeps
@@ -28,7 +28,7 @@ def refined_coordinates(graph: Graph, table: Near, team: Team = ALONE) -> np.nda
     index, distance, spacing = table
     start, nodes = isomap.copy(), graph.node[is_large[graph.component]]
     start[nodes] += nudge(spacing[nodes], WIDTH, seed=0) * (start[nodes] != 0)  # in used axes only
-    near = Near(index[:, :DEFAULT_K], distance[:, :DEFAULT_K], spacing)
+    near = NeighborTable(index[:, :DEFAULT_K], distance[:, :DEFAULT_K], spacing)
     stress = SparseStress.of_graph(graph, near, landmarks, start, _SMALL_WORLD, seed=0)
     for step in range(steps):
         stress.settle(step, steps)

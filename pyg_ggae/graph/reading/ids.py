@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from pyg_ggae._jit import compiled_bare, inline, scramble
-from pyg_ggae.graph.read import node_stores
+from pyg_ggae.graph.reading.read import node_stores
 from pyg_ggae.typing import ArrayLike, PyGData
 
 FOREIGN_IDS = (

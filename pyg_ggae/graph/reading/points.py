@@ -10,8 +10,8 @@ import scipy
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.features import Features, as_features, dense_rows
-from pyg_ggae.graph.knn import find_knn, without_own
+from pyg_ggae.graph.reading.features import Features, as_features, dense_rows
+from pyg_ggae.graph.reading.knn import find_knn, without_own
 from pyg_ggae.typing import MatrixLike
 
 METRICS = ("euclidean", "cosine")

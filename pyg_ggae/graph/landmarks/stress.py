@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pyg_ggae._jit import compiled_bare, in_threads, inline, unrolled
-from pyg_ggae.graph.clean import Graph
-from pyg_ggae.graph.landmarks import Landmarks
+from pyg_ggae.graph.landmarks.isomap import Landmarks
+from pyg_ggae.graph.reading.clean import Graph
 
 _MOMENTUM = 0.8  # a move lasts about five steps, which carries a correction along a long graph
 _DAMPING = 0.6  # all nodes move at once, so whole moves would overshoot
@@ -21,7 +21,7 @@ _MEASURE_EVERY = 5  # steps between two measurements of the far distances in the
 _TILE = 128  # nodes that meet a landmark together, in vector instructions
 
 
-class Near(NamedTuple):
+class NeighborTable(NamedTuple):
     """Each node's nearest in the graph, as in ``Geodesics``."""
 
     node: np.ndarray  # int32 [rows, k], padded with the row's own
@@ -29,7 +29,7 @@ class Near(NamedTuple):
     spacing: np.ndarray  # float32 [rows]
 
 
-class Far(NamedTuple):
+class LandmarkTable(NamedTuple):
     """The landmarks of each component."""
 
     bounds: np.ndarray  # [C + 1], where each component's rows begin
@@ -50,12 +50,12 @@ class Span(NamedTuple):
     component: int  # that of the first
 
 
-class Moving(NamedTuple):
+class FreeNodes(NamedTuple):
     """The nodes that a layout moves, and their pairs, in one order."""
 
     nodes: np.ndarray  # their rows in z
-    near: Near
-    far: Far
+    near: NeighborTable
+    far: LandmarkTable
 
 
 class SmallWorld(NamedTuple):
@@ -108,7 +108,9 @@ class SparseStress:
         seed: Chooses the landmarks of each step.
     """
 
-    def __init__(self, z: np.ndarray, moving: Moving, small_world: SmallWorld, seed: int) -> None:
+    def __init__(
+        self, z: np.ndarray, moving: FreeNodes, small_world: SmallWorld, seed: int
+    ) -> None:
         self.z, self.moving = z, moving
         self.velocity = np.zeros((len(moving.nodes), z.shape[1]), np.float32)
         self._small_world, self._seed = small_world, seed
@@ -118,7 +120,7 @@ class SparseStress:
     def of_graph(
         cls,
         graph: Graph,
-        table: Near,
+        table: NeighborTable,
         landmarks: Landmarks,
         start: np.ndarray,
         small_world: SmallWorld,
@@ -184,13 +186,15 @@ class SparseStress:
         return np.stack([np.nan_to_num(x, nan=1), peak_width, offset], 1).astype(np.float32)
 
 
-def all_nodes(graph: Graph, table: Near, landmarks: Landmarks) -> Moving:
+def all_nodes(graph: Graph, table: NeighborTable, landmarks: Landmarks) -> FreeNodes:
     """By BFS id. Near lengths are in the median spacing, so that float32 suffices."""
     unit = np.median(table.spacing)
     index, distance = graph.by_bfs_id(table.node, table.distance)
-    near = Near(index, distance / unit, table.spacing[graph.node] / unit)
-    far = Far(graph.bounds, landmarks.ptr, landmarks.chosen, landmarks.distance, float(unit))
-    return Moving(np.arange(graph.num_nodes), near, far)
+    near = NeighborTable(index, distance / unit, table.spacing[graph.node] / unit)
+    far = LandmarkTable(
+        graph.bounds, landmarks.ptr, landmarks.chosen, landmarks.distance, float(unit)
+    )
+    return FreeNodes(np.arange(graph.num_nodes), near, far)
 
 
 def nudge(width: np.ndarray, dim: int, seed: int) -> np.ndarray:
@@ -200,7 +204,7 @@ def nudge(width: np.ndarray, dim: int, seed: int) -> np.ndarray:
 
 
 @compiled_bare
-def _add_moments(z: np.ndarray, nodes: np.ndarray, far: Far, sums: np.ndarray) -> None:
+def _add_moments(z: np.ndarray, nodes: np.ndarray, far: LandmarkTable, sums: np.ndarray) -> None:
     """Each component's sums of 1, δ, d, δ², δ·d and d², over a sample of its pairs."""
     for part in range(sums.shape[1]):
         first, count = far.ptr[part], far.ptr[part + 1] - far.ptr[part]
@@ -220,7 +224,7 @@ def _add_moments(z: np.ndarray, nodes: np.ndarray, far: Far, sums: np.ndarray) -
 def _find_moves(
     z: np.ndarray,
     axes: tuple[int, ...],
-    moving: Moving,
+    moving: FreeNodes,
     settings: _Settings,
     rows: Span,
     scratch: _Scratch,
@@ -280,7 +284,7 @@ def _find_moves(
 
 @inline
 def _near_pull(
-    z: np.ndarray, dim: int, i: int, near: Near, row: int, pull: np.ndarray
+    z: np.ndarray, dim: int, i: int, near: NeighborTable, row: int, pull: np.ndarray
 ) -> np.float32:
     """Sets ``pull`` to the weighted sum of the moves that i's nearest want. Returns the weight."""
     total, floor = np.float32(0), np.float32(0.25) * near.spacing[row] * near.spacing[row]

@@ -1,0 +1,1 @@
+"""Coordinates from the distances to a few landmark nodes."""

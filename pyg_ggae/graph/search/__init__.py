@@ -1,0 +1,1 @@
+"""Shortest-path searches: bounded ones from every node, and full ones from a few."""

@@ -1,0 +1,1 @@
+"""The table of nearest nodes, `Geodesics`, which the loss and the loader share."""
