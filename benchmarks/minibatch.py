@@ -9,7 +9,7 @@ from torch_geometric.nn import GraphSAGE
 from torch_geometric.transforms import ToUndirected
 
 from benchmarks.common import header, knn_graph, power_law_graph, race, row, run_parts
-from benchmarks.graphs.data import load, masks
+from benchmarks.data import load, masks
 from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, metrics
 from pyg_ggae.transforms import AddLandmarkPE
 

@@ -65,7 +65,6 @@ class Runner:
 
 def add_options(parser, folder):
     parser.add_argument("--out", type=Path, default=RESULTS / folder, help="resumes from it")
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--workers", type=int, default=2, help="runs at a time")
 
 

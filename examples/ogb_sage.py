@@ -1,7 +1,8 @@
 """GraphSAGE on ogbn-arxiv or ogbn-products, without and with the loss, under OGB's protocol.
 
 It needs the ogb package, which downloads the data set if it is missing. Test accuracy is taken at
-the epoch with the best validation accuracy.
+the epoch with the best validation accuracy. We have not run it on the real data, so we have no
+result to promise: choose --alpha by the validation accuracy.
 """
 
 import argparse
@@ -25,7 +26,7 @@ parser.add_argument("--epochs", type=int, default=20)
 parser.add_argument("--alpha", type=float, default=1.0)
 parser.add_argument("--batch-size", type=int, default=1024)
 parser.add_argument("--num-neighbors", type=int, nargs="+", default=[15, 10, 5])
-parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--runs", type=int, default=10, help="OGB asks for ten")
 args = parser.parse_args()
 device = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -41,8 +42,8 @@ adjacency = to_torch_csr_tensor(edge_index, size=data.num_nodes, is_coalesced=Tr
 geometry = GeometryPreservingLoss(data)
 
 
-def train(label, alpha):
-    torch.manual_seed(args.seed)
+def train(alpha, seed):
+    torch.manual_seed(seed)
     gnn = GraphSAGE(data.num_features, 256, len(args.num_neighbors), dropout=0.5)
     head = torch.nn.Linear(256, dataset.num_classes)
     model = torch.nn.ModuleList([gnn, head])
@@ -84,10 +85,12 @@ def train(label, alpha):
         }
         if scores["valid"] > best["valid"]:
             best, best_z = scores, z
-    best.update(recall=metrics.recall(best_z, data), epoch_seconds=seconds / args.epochs)
-    for name, value in best.items():
-        print(f"{label}_{name}: {value:.4f}", flush=True)
+    return best | {"recall": metrics.recall(best_z, data), "epoch_seconds": seconds / args.epochs}
 
 
-train("plain", 0)
-train("regularized", args.alpha)
+for label, alpha in (("plain", 0), ("regularized", args.alpha)):
+    runs = [train(alpha, seed) for seed in range(args.runs)]
+    for name in runs[0]:
+        values = torch.tensor([run[name] for run in runs])
+        deviation = f" ± {values.std():.4f}" if args.runs > 1 else ""
+        print(f"{label}_{name}: {values.mean():.4f}{deviation}", flush=True)

@@ -1,7 +1,5 @@
 """A few steps of every experiment."""
 
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -10,23 +8,20 @@ from torch_geometric.utils import erdos_renyi_graph
 
 from benchmarks.accuracy import __main__ as accuracy
 from benchmarks.accuracy import methods, probes
+from benchmarks.data import load, masks
+from benchmarks.gnn import GCNLayer, SAGELayer, adjacency
 from benchmarks.graphs import __main__ as graphs
-from benchmarks.graphs.data import load, masks
-from benchmarks.graphs.gnn import LAYERS, Inputs
-from benchmarks.graphs.pairs import PairLengths
-from benchmarks.graphs.protocol import Effort
-from benchmarks.objective import __main__ as objective
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper.comparisons import SCORES, experiments, mean_ranks
 from benchmarks.paper.tasks import Case
 from benchmarks.runner import Runner
+from benchmarks.tasks import Effort
 
-PEERS = {"PyMDE", "s_gd2", "t-SNE", "UMAP"}  # which the dev extra does not install
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def cells(path):
-    return [line.strip("| ").split(" | ") for line in path.read_text("utf-8").splitlines()[4:]]
+    return [line[2:-2].split(" | ") for line in path.read_text("utf-8").splitlines()[4:]]
 
 
 def test_a_finished_run_is_not_repeated(tmp_path):
@@ -67,58 +62,34 @@ def test_paper(name, folder, request):
 
 
 @pytest.mark.parametrize(
-    ("task", "data", "table", "count"),
+    ("command", "task", "data", "methods", "count", "column"),
     [
-        ("layout", "meshes/spot.obj", "layout", 1),
-        ("distances", "meshes/spot.obj", "distances", 4),
-        ("molecules", "TU/ENZYMES", "molecules", 2),
+        (graphs, "geometry", "Cora", ["free", "GCN", "target"], 7, "recall"),
+        (graphs, "geometry", "Actor", ["inputs", "GraphSAGE"], 2, "recall"),
+        (graphs, "swiss_roll", "roll", ["embed", "graphs a batch: 4"], 2, "knn"),
+        (graphs, "layout", "spot", ["embed", "landmark Isomap"], 2, "recall"),
+        (graphs, "distances", "spot", ["linf", "l2"], 4, "error"),
+        (graphs, "new_points", "osmFISH", ["neighbors"], 1, "10-NN accuracy"),
+        (graphs, "updates", "Cora", ["cosine"], 1, "updated"),
+        (graphs, "molecules", "ENZYMES", ["plain", "loss"], 2, "test"),
+        (accuracy, "edges", "arxiv", ["ours, test nodes by extend"], 1, "score"),
+        (accuracy, "edges", "BlogCatalog", ["untrained", "ProNE"], 2, "score"),
+        (accuracy, "features", "Cora", ["ours", "ours on plain edges", "SGC"], 3, "accuracy"),
+        (accuracy, "new_nodes", "Cora", ["ours", "ridge", "distilled MLP"], 3, "accuracy"),
+        (accuracy, "new_nodes", "DEAL", ["features"], 1, "AUC"),
+        (accuracy, "labels", "Cora", ["plain", "cosine", "head"], 7, "accuracy"),
+        (accuracy, "links", "Cora", ["GAE", "cosine"], 2, "AUC"),
     ],
 )
-def test_graphs(task, data, table, count, real, folder):
-    methods = {job[1] for job in getattr(graphs, task).JOBS} - PEERS
+def test_task(command, task, data, methods, count, column, real, folder):
+    real("Planetoid/Cora/raw"), real("Actor/raw"), real("TU/ENZYMES")
     options = ["--smoke", "--runs", "1", "--workers", "1", "--out", str(folder)]
-    graphs.main([task, "--data", real(data).stem, "--methods", *methods, *options])
-    rows = cells(folder / f"{table}.md")
+    command.main([task, "--data", data, "--methods", *methods, *options])
+    module, rows = getattr(command, task), cells(folder / f"{task}.md")
     assert len(rows) == count
-    assert all(math.isfinite(float(row[3])) for row in rows)
-
-
-@pytest.mark.parametrize(
-    ("task", "data", "methods", "count"),
-    [
-        ("geometry", "Cora", ["free", "GCN", "target"], 6),
-        ("geometry", "Actor", ["inputs", "GraphSAGE"], 2),
-        ("images", "MNIST", ["neighbors"], 1),
-    ],
-)
-def test_objective(task, data, methods, count, real, folder):
-    real("Planetoid/Cora/raw"), real("Actor/raw"), real("MNIST/raw")
-    options = ["--smoke", "--runs", "1", "--workers", "1", "--out", str(folder)]
-    objective.main([task, "--data", data, "--methods", *methods, *options])
-    rows = cells(folder / f"{task}.md")
-    assert len(rows) == count
-    assert all(0 <= float(row[3]) <= 100 for row in rows)
-
-
-@pytest.mark.parametrize(
-    ("task", "data", "methods", "count", "column"),
-    [
-        ("edges", "arxiv", ["ours, test nodes by extend"], 1, 2),
-        ("edges", "BlogCatalog", ["untrained", "ProNE"], 2, 2),
-        ("features", "Cora", ["ours", "ours on plain edges", "SGC", "DGI"], 4, 2),
-        ("new_nodes", "Cora", ["ours", "features", "ridge", "vote", "distilled MLP"], 5, 2),
-        ("new_nodes", "DEAL", ["features"], 1, 4),
-        ("labels", "Cora", ["plain", "cosine", "head"], 7, 4),
-        ("links", "Cora", ["GAE", "cosine"], 2, 3),
-    ],
-)
-def test_accuracy(task, data, methods, count, column, real, folder):
-    real("Planetoid/Cora/raw")
-    options = ["--smoke", "--runs", "1", "--workers", "1", "--out", str(folder)]
-    accuracy.main([task, "--data", data, "--methods", *methods, *options])
-    rows = cells(folder / f"{task}.md")
-    assert len(rows) == count
-    assert all(0 < float(row[column]) <= 100 for row in rows)
+    assert all(
+        0 < float(row[[*module.HEADER, *module.COLUMNS].index(column)]) <= 100 for row in rows
+    )
 
 
 def gradients(out, inputs):
@@ -126,22 +97,15 @@ def gradients(out, inputs):
     return [out, *torch.autograd.grad(out, inputs, weights)]
 
 
-@pytest.mark.parametrize("kind", LAYERS)
-def test_the_fast_layers_equal_those_of_pyg(kind):
+@pytest.mark.parametrize(("kind", "layer"), [("GCN", GCNLayer), ("GraphSAGE", SAGELayer)])
+def test_the_fast_layers_equal_those_of_pyg(kind, layer):
     torch.manual_seed(0)
     data = Data(x=3 * torch.randn(40, 8), edge_index=erdos_renyi_graph(39, 0.2))  # one is isolated
-    layer, x = LAYERS[kind](8, 12), data.x.clone().requires_grad_()
-    ours = layer(x, Inputs(data, kind, "cpu"))
+    layer, x = layer(8, 12), data.x.clone().requires_grad_()
+    ours = layer(x, adjacency(data, kind))
     theirs = type(layer).__base__.forward(layer, x, data.edge_index)
     found, expected = (gradients(out, [x, *layer.parameters()]) for out in (ours, theirs))
     torch.testing.assert_close(found, expected, atol=9e-5, rtol=1e-4)
-
-
-def test_the_fast_pair_lengths_equal_the_plain_ones():
-    torch.manual_seed(0)
-    z, pairs = torch.randn(30, 5, requires_grad=True), torch.randint(30, (200, 2))
-    plain = (z[pairs[:, 0]] - z[pairs[:, 1]]).norm(dim=1)
-    torch.testing.assert_close(gradients(PairLengths.apply(z, pairs), z), gradients(plain, z))
 
 
 @pytest.mark.parametrize(("method", "least"), [("ours", 80), ("SGC", 77), ("DGI", 77)])

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pandas
 import pytest
+from arxiv_lookalike import write_arxiv_lookalike
 from support import all_distances, plane
-
-from benchmarks.ogb_size import write_arxiv_lookalike
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -64,7 +63,7 @@ def test_travel_distances(example, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_ogb_on_a_generated_data_set(example, tmp_path):
     write_arxiv_lookalike(tmp_path, 1500, 6000)
-    options = ["--epochs", 3, "--batch-size", 128, "--num-neighbors", 4, 4]
+    options = ["--runs", 2, "--epochs", 3, "--batch-size", 128, "--num-neighbors", 4, 4]
     figures = example("ogb_sage.py", "ogbn-arxiv", "--root", tmp_path, *options)
     assert min(figures["plain_test"], figures["regularized_test"]) > 0.2  # of 40 classes
     assert figures["regularized_recall"] > figures["plain_recall"]

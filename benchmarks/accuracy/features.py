@@ -1,10 +1,10 @@
-"""Embeddings of width 256, from features and edges, scored with 20 labels a class."""
+"""With features, n = 256: 20 labels a class, or public splits on Actor and Tolokers (AUC)."""
 
 from itertools import product
 
 from benchmarks.accuracy import probes
-from benchmarks.accuracy import study as shared
-from benchmarks.graphs.data import masks
+from benchmarks.accuracy.embeddings import measured
+from benchmarks.data import load, masks
 
 _TUNED_ON = "Cora", "CiteSeer", "PubMed", "Photo"
 JOBS = [
@@ -14,22 +14,16 @@ JOBS = [
     *product(["Actor", "Tolokers"], ["ours, encoder alone"]),
     *product(_TUNED_ON, ["ours on hops", "ours on plain edges"]),
 ]
+HEADER = "data", "method"
+COLUMNS = {"accuracy": ".1f", "NMI": ".3f", "propagated accuracy": ".1f"}
+COLUMNS |= {"propagated NMI": ".3f", "time": ".1f"}
 
 
-def study(runner, name, method, effort):
-    return shared.runs(runner, name, method, 256, _score, range(effort.runs), effort)
+def run(name, method, seed, effort):
+    data, (train, val, test) = load(name), masks(load(name), seed)
 
+    def score(z):
+        accuracy = probes.linear(z, data.y, train, val, test)
+        return {"accuracy": accuracy, "NMI": probes.clusters(z, data.y, test)}
 
-def _score(z, data, seed):
-    train, val, test = masks(data, seed)
-    return {
-        "accuracy": probes.linear(z, data.y, train, val, test),
-        "NMI": probes.clusters(z, data.y, test),
-    }
-
-
-def report(runner, results):
-    columns = {"accuracy": ".1f", "NMI": ".3f", "propagated accuracy": ".1f"}
-    columns |= {"propagated NMI": ".3f", "time": ".1f"}
-    title = "With features. Actor and Tolokers have their public splits, and Tolokers ROC AUC."
-    shared.write(runner, "features", title, results, columns)
+    return measured(data, method, 256, score, seed, effort)

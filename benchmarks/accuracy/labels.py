@@ -1,6 +1,5 @@
 """The loss beside cross-entropy. Every model chooses from its grid on one validation run."""
 
-from functools import cache
 from itertools import product
 
 import torch
@@ -8,10 +7,9 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch_geometric.nn.models import CorrectAndSmooth, LabelPropagation
 
-from benchmarks.graphs.data import label_score, load, masks, table
-from benchmarks.graphs.gnn import GNN, MLP, Inputs, minimize
-from benchmarks.graphs.protocol import TUNING_SEED, geometry_scores, sources
-from benchmarks.runner import spread
+from benchmarks.data import label_score, load, masks, table
+from benchmarks.gnn import GCN, MLP, minimize
+from benchmarks.tasks import TUNING_SEED, geometry_scores
 from pyg_ggae import GeometryPreservingLoss
 
 _REGULARIZERS = [(0.8, 5e-3), (0.5, 2e-2), (0.5, 5e-4)]  # dropout and weight decay
@@ -28,7 +26,7 @@ _PLANS = {
     ("MLP", "plain"): (300, 5e-3, _MLP_REGULARIZERS, [0]),
     ("MLP", "cosine"): (300, 5e-3, _MLP_REGULARIZERS, [1, 3, 10]),
 }
-_LOOK_EVERY = 10
+_VALIDATE_EVERY = 10
 _FEW_LABELS = "Cora", "CiteSeer", "PubMed", "Photo", "CS", "Actor"
 JOBS = [
     *product(_FEW_LABELS, ["plain", "default", "cosine"], ["GCN"]),
@@ -36,46 +34,41 @@ JOBS = [
     *product(_FEW_LABELS[:2], ["plain, long", "head"], ["GCN"]),
     *product(_FEW_LABELS[:3], ["plain", "cosine"], ["MLP"]),
 ]
+HEADER = "data", "objective", "model"
+COLUMNS = {"(dropout, decay), α": None, "accuracy": ".1f", "paired gain": ".1f"}
+COLUMNS |= {"label_propagation": ".1f", "correct_and_smooth": ".1f"}
+COLUMNS |= {"recall": ".3f", "spearman": ".3f"}
 
 
-def study(runner, name, objective, kind, effort):
-    def run(objective, regularizer, alpha, seed):
-        job = name, objective, kind, *regularizer, alpha, seed
-        return runner.once(effort.key("labels", *job), lambda: _run(*job, effort))
-
-    def choose(objective):
-        _, _, regularizers, alphas = _PLANS[kind, objective]
-        grid = effort.settings(list(product(regularizers or [choose("plain")[0]], alphas)))
-        if len(grid) == 1:
-            return grid[0]
-        trials = {setting: run(objective, *setting, TUNING_SEED) for setting in grid}
-        if objective != "head":
-            return max(grid, key=lambda setting: trials[setting]["val"])
-        # The greatest α that keeps the plain model's validation accuracy, or else the least.
-        plain = run("plain, long", *choose("plain, long"), TUNING_SEED)["val"]
-        return max((s for s in grid if trials[s]["val"] >= plain - 0.5), default=grid[0])
-
-    setting = choose(objective)
-    return [run(objective, *setting, seed) | {"setting": setting} for seed in range(effort.runs)]
-
-
-@cache
-def _inputs(name):
-    return Inputs(load(name), "GCN", "cpu")
+def study(trials, name, objective, kind):
+    job, (_, _, regularizers, alphas) = (name, objective, kind), _PLANS[kind, objective]
+    if objective.startswith("plain"):
+        setting, plain = trials.best(job, list(product(regularizers, alphas))), []
+    else:
+        plain_job = name, "plain, long" if objective == "head" else "plain", kind
+        plain = study(trials, *plain_job)
+        plain_setting = plain[0]["(dropout, decay), α"]
+        grid = list(product(regularizers or [plain_setting[0]], alphas))
+        setting = trials.best(job, grid)
+    if objective == "head":  # the greatest α that keeps the validation accuracy, or else the least
+        least = trials.once(*plain_job, plain_setting)["val"] - 0.5
+        kept = [s for s in trials.effort.settings(grid) if trials.once(*job, s)["val"] >= least]
+        setting = max(kept, default=grid[0])
+    runs = trials.repeat(*job, setting, **{"(dropout, decay), α": setting})
+    for own, other in zip(runs, plain, strict=False):
+        own["paired gain"] = own["accuracy"] - other["accuracy"]
+    return runs
 
 
-def _run(name, objective, kind, dropout, decay, alpha, seed, effort):
+def run(name, objective, kind, setting, seed, effort):
     """Scores the step of best validation accuracy; with a head, of the second half."""
-    torch.manual_seed(seed)
-    data, inputs = load(name), _inputs(name)
+    data, ((dropout, decay), alpha) = load(name), setting
     train, val, test = masks(data, seed)
     steps, lr = effort.steps(_PLANS[kind, objective][0]), _PLANS[kind, objective][1]
     if kind == "GCN, 3 labels":
         nodes = train.nonzero().flatten()[torch.randperm(int(train.sum()))]
         train = torch.cat([nodes[data.y[nodes] == label][:3] for label in data.y.unique()])
-    model = (
-        MLP(inputs.width, 32, dropout) if kind == "MLP" else GNN("GCN", inputs.width, 32, dropout)
-    )
+    model = (MLP if kind == "MLP" else GCN)(data, 32, dropout)
     classifier = nn.Linear(32, int(data.y.max()) + 1)
     groups = [{"params": [*model.parameters(), *classifier.parameters()]}]
     head = nn.Identity()
@@ -89,24 +82,24 @@ def _run(name, objective, kind, dropout, decay, alpha, seed, effort):
     best = {"val": -1}
 
     def loss():
-        z = model.train()(inputs)
+        z = model.train()()
         task = cross_entropy(classifier(z[train]), data.y[train])
         return task + alpha * geometry(head(z)) if alpha else task
 
     @torch.no_grad()
-    def look(done):
-        if (steps - done) % _LOOK_EVERY or (objective == "head" and done <= steps / 2):
+    def validate(done):
+        if (steps - done) % _VALIDATE_EVERY or (objective == "head" and done <= steps / 2):
             return
-        z = model.eval()(inputs)
+        z = model.eval()()
         logits = classifier(z)
         if (score := label_score(logits[val], data.y[val])) > best["val"]:
             best.update(val=score, logits=logits, z=head(z))
 
-    minimize(loss, groups, steps, lr, decay, after=look)
+    minimize(loss, groups, steps, lr, decay, after=validate)
     logits, z = best.pop("logits"), best.pop("z")
-    best["test"] = label_score(logits[test], data.y[test])
+    best["accuracy"] = label_score(logits[test], data.y[test])
     if objective in ("head", "plain, long"):
-        best |= geometry_scores(z, data, sources(data, seed), effort)
+        best |= geometry_scores(z, data, seed, effort)
     elif (kind, objective) == ("GCN", "plain") and seed != TUNING_SEED:
         best |= _propagated(data, logits.softmax(1), train, val, test, effort)
     return best
@@ -130,32 +123,3 @@ def _propagated(data, probability, train, val, test, effort):
         best = max(found, key=lambda out: label_score(out[val], data.y[val]))
         scores[peer.__name__] = label_score(best[test], data.y[test])
     return scores
-
-
-def report(runner, results):
-    rows = []
-    for (name, objective, kind), runs in results.items():
-        plain = results.get((name, "plain, long" if objective == "head" else "plain", kind), ())
-        gains = [{"gain": a["test"] - b["test"]} for a, b in zip(runs, plain, strict=False)]
-        rows.append([name, kind, objective, runs[0]["setting"], spread(runs, "test", ".1f")])
-        rows[-1].append(spread(gains, "gain", ".1f") if gains and "plain" not in objective else "")
-        for key, form in _EXTRA.items():
-            rows[-1].append(spread(runs, key, form) if key in runs[0] else "")
-    header = [
-        "data",
-        "model",
-        "objective",
-        "(dropout, decay), α",
-        "accuracy",
-        "paired gain",
-        *_EXTRA,
-    ]
-    runner.write("labels", "Node classification.", header, rows)
-
-
-_EXTRA = {
-    "label_propagation": ".1f",
-    "correct_and_smooth": ".1f",
-    "recall": ".3f",
-    "spearman": ".3f",
-}

@@ -9,16 +9,15 @@ from sklearn.preprocessing import normalize as unit_rows
 from sklearn.utils.extmath import randomized_svd
 from torch import nn
 from torch_geometric.nn import DeepGraphInfomax
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_scipy_sparse_matrix
 
-from benchmarks.graphs.gnn import Sparse, minimize
+from benchmarks.gnn import adjacency, minimize
 from pyg_ggae import Geodesics, embed
 from pyg_ggae.models.cosine_encoder import PrincipalComponents
 
 
 def ours(data, dim, seed, effort, steps=None, **options):
-    steps = 2 if effort.smoke else steps
+    steps = effort.steps(steps)
     return embed(data, dim, metric="cosine", seed=seed, steps=steps, progress=False, **options)
 
 
@@ -92,27 +91,20 @@ def inputs(data, mask=None):
     return components.of_all(data.x)
 
 
-def convolution(data):
-    """The product with GCN's normalised adjacency."""
-    index, weight = gcn_norm(data.edge_index, num_nodes=data.num_nodes)
-    matrix = Sparse(*index, (data.num_nodes,) * 2)
-    return partial(matrix.times, values=weight[matrix.by_row[3]])
-
-
 def _sgc(data, dim, seed, effort):
     """Wu et al. (2019), with two hops, on all our inputs."""
-    convolve = convolution(data)
-    return convolve(convolve(inputs(data)))
+    matrix = adjacency(data)
+    return matrix @ (matrix @ inputs(data))
 
 
 class _Layer(nn.Module):
     def __init__(self, data, dim):
         super().__init__()
-        self.x, self.convolve = inputs(data), convolution(data)
+        self.x, self.adjacency = inputs(data), adjacency(data)
         self.linear, self.activation = nn.Linear(self.x.size(1), dim), nn.PReLU(dim)
 
     def forward(self, mapped):
-        return self.activation(self.convolve(mapped))
+        return self.activation(self.adjacency @ mapped)
 
 
 def _dgi(data, dim, seed, effort):

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
 from benchmarks.common import forever, one_cycle
-from benchmarks.graphs.data import label_score
+from benchmarks.data import label_score
 
 _STRENGTHS = 1, 10, 100
 

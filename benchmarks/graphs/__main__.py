@@ -1,11 +1,20 @@
-"""Measures the library on real graphs, beside its peers. Stop and resume at will."""
+"""Measures how well geometry is kept on real graphs, beside the peers. Stop and resume at will."""
 
-from benchmarks.graphs import distances, layout, molecules, new_points, updates
-from benchmarks.graphs.command import command
+from benchmarks.graphs import (
+    distances,
+    geometry,
+    layout,
+    molecules,
+    new_points,
+    swiss_roll,
+    updates,
+)
+from benchmarks.tasks import command
 
 
 def main(arguments=None):
-    command(__doc__, (distances, layout, molecules, new_points, updates), "graphs", 3, arguments)
+    tasks = geometry, swiss_roll, layout, distances, new_points, updates, molecules
+    command(__doc__, tasks, "graphs", arguments)
 
 
 if __name__ == "__main__":

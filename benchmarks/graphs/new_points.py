@@ -8,7 +8,6 @@ import torch
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks.common import data_folder
-from benchmarks.runner import spread
 from pyg_ggae import embed
 from pyg_ggae.datasets.mnist import FromMNIST
 
@@ -18,6 +17,8 @@ _OURS = {
     "neighbors, by an encoder": {"preserve": "neighbors", "method": "encoder"},
 }
 JOBS = [(name, method) for name in ("osmFISH", "MNIST") for method in (*_OURS, "UMAP")]
+HEADER = "data", "method"
+COLUMNS = {"10-NN accuracy": ".3f", "CPU s": ".0f"}
 
 
 @cache
@@ -29,12 +30,7 @@ def _points(name):
     return np.log1p(cells["x"].astype(np.float32)), cells["cell_type"]
 
 
-def study(runner, name, method, effort):
-    keys = [effort.key("new_points", name, method, seed) for seed in range(effort.runs)]
-    return [runner.once(key, lambda key=key: _run(name, method, key[-1], effort)) for key in keys]
-
-
-def _run(name, method, seed, effort):
+def run(name, method, seed, effort):
     """The accuracy of a vote of the ten nearest mapped points, for a fifth that is held out."""
     x, y = _points(name)
     order = np.random.default_rng(seed).permutation(len(x))[: 300 if effort.smoke else None]
@@ -46,18 +42,9 @@ def _run(name, method, seed, effort):
         model = UMAP(random_state=seed).fit(x[old])
         z = model.embedding_
     else:
-        steps = 3 if effort.smoke else None
+        steps = effort.steps(None)
         model = embed(torch.tensor(x[old]), seed=seed, steps=steps, progress=False, **_OURS[method])
         z = model.z
     placed, seconds = np.asarray(model.transform(x[new])), time.process_time() - start
     accuracy = KNeighborsClassifier(10).fit(np.asarray(z), y[old]).score(placed, y[new])
-    return {"accuracy": accuracy, "cpu": seconds}
-
-
-def report(runner, results):
-    rows = [
-        [*job, spread(runs, "accuracy"), spread(runs, "cpu", ".0f")]
-        for job, runs in results.items()
-    ]
-    header = ["data", "method", "10-NN accuracy", "CPU seconds"]
-    runner.write("new_points", "New points in the plane.", header, rows)
+    return {"10-NN accuracy": accuracy, "CPU s": seconds}

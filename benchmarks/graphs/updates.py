@@ -1,4 +1,4 @@
-"""1% more edges: ``embed(init=)`` beside a new start, for a classifier trained on the old rows."""
+"""1% more edges: the accuracy of a classifier that was trained on the old embedding."""
 
 import time
 
@@ -6,8 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch_geometric.data import Data
 
-from benchmarks.graphs.data import load
-from benchmarks.runner import spread
+from benchmarks.data import load
 from pyg_ggae import embed
 
 _FORMS = {
@@ -16,18 +15,13 @@ _FORMS = {
     "l2": {"dim": 32},
 }
 JOBS = [(name, form) for name in ("Cora", "Photo") for form in _FORMS]
-_COLUMNS = {"before": ".1f", "updated": ".1f", "anew": ".1f", "time against anew": ".2f"}
+HEADER = "data", "form"
+COLUMNS = {"before": ".1f", "updated": ".1f", "anew": ".1f", "time against anew": ".2f"}
 
 
-def study(runner, name, form, effort):
-    keys = [effort.key("updates", name, form, seed) for seed in range(effort.runs)]
-    return [runner.once(key, lambda key=key: _run(name, form, key[-1], effort)) for key in keys]
-
-
-def _run(name, form, seed, effort):
-    torch.manual_seed(seed)
-    data, options = load(name), {**_FORMS[form], "seed": seed, "progress": False}
-    options["steps"] = 6 if effort.smoke else None
+def run(name, form, seed, effort):
+    data = load(name)
+    options = {**_FORMS[form], "seed": seed, "steps": effort.steps(None), "progress": False}
     edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
     x = data.x if "features" in form else None
     earlier, later = (
@@ -43,11 +37,3 @@ def _run(name, form, seed, effort):
     probe = LogisticRegression(C=10, max_iter=300).fit(results["before"].z[known], data.y[known])
     scores = {key: 100 * probe.score(r.z[~known], data.y[~known]) for key, r in results.items()}
     return {**scores, "time against anew": seconds[0] / seconds[1]}
-
-
-def report(runner, results):
-    rows = [
-        [*job, *(spread(runs, *column) for column in _COLUMNS.items())]
-        for job, runs in results.items()
-    ]
-    runner.write("updates", "Accuracy of the old classifier.", ["data", "form", *_COLUMNS], rows)

@@ -39,6 +39,7 @@ def main(arguments=None):
     parser.add_argument("--runs", type=int, help="at each chosen weight")
     parser.add_argument("--methods", nargs="+", choices=[*LOSSES, *RIVALS], help="only these")
     parser.add_argument("--all-rivals", action="store_true", help="twelve in place of four")
+    parser.add_argument("--device", default="cpu")
     add_options(parser, "paper")
     args = parser.parse_args(arguments)
     if unknown := set(args.names) - set(names):

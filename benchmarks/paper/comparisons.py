@@ -70,13 +70,7 @@ def _caption(title, budget, results):
 def _score_table(runner, name, title, budget, results, first_rows=()):
     scores = SCORES | ({"dyn": ".2e"} if name == "robot_arm" else {})
     rows = [
-        [
-            label,
-            "",
-            "",
-            "",
-            *(f"{row.get(s, np.nan):{f}}".replace("nan", "") for s, f in scores.items()),
-        ]
+        [label, "", "", "", *(f"{row[s]:{form}}" if s in row else "" for s, form in scores.items())]
         for label, row in first_rows
     ]
     for (case, method), runs in results.items():
@@ -116,14 +110,8 @@ def _comparison(name, runner, budget, results):
     task, folder = load(Case(name), budget), runner.folder / budget.name
     ideal, test = task.ideal(), task.test[0]
     title = f"{TITLES[name]}, {test.num_nodes:,} unseen points"
-    _score_table(
-        runner,
-        name,
-        title,
-        budget,
-        results,
-        [("ideal map", task.geometry_scores(ideal, task.test))],
-    )
+    first_rows = [("ideal map", task.geometry_scores(ideal, task.test))]
+    _score_table(runner, name, title, budget, results, first_rows)
     figures.latent_grid(
         folder / f"{name}.png", [("ideal map", ideal, test), *_panels(results, budget)]
     )
@@ -207,14 +195,7 @@ def path_errors(runner, budget):
             limited = f"{factor * times['limited']:.2f}" if name == "swiss_roll" else ""
             timing = [f"{factor * times['all']:.2f}", limited, f"{times['ours']:.3f}"]
             rows.append([TITLES[name], share, f"{largest:.1%}", f"{error:.0%}", *timing])
-    header = [
-        "data",
-        "dropped",
-        "largest component",
-        "MAPE",
-        "all pairs, s",
-        "limit 10, s",
-        "Geodesics, s",
-    ]
+    header = ["data", "dropped", "largest component", "MAPE"]
+    header += ["all pairs, s", "limit 10, s", "Geodesics, s"]
     title = "Paths. MAPE and scipy's times are from about 100 sources, the times scaled up to all."
     runner.write(f"{budget.name}/paths", title, header, rows)

@@ -10,7 +10,7 @@ from support import all_distances
 from torch_geometric.data import Data
 from torch_geometric.utils import to_scipy_sparse_matrix
 
-from benchmarks.graphs.data import load
+from benchmarks.data import load
 from pyg_ggae import Geodesics, embed, layout, metrics
 from pyg_ggae.layout.nearest import updated
 from pyg_ggae.transforms import AddLandmarkPE, RadiusGraph

@@ -75,8 +75,8 @@ def _read(name):
             return _largest(torch.from_numpy(edges.T))
         case "Cora-largest" | "Photo-largest":
             return _largest(load(name.removesuffix("-largest")).edge_index)
-        case "Chicago" | "Sydney":
-            path = root / "roads" / f"{name.replace('Chicago', 'ChicagoRegional')}_net.tntp"
+        case "Chicago":
+            path = root / "roads" / "ChicagoRegional_net.tntp"
             links = torch.from_numpy(np.loadtxt(path, comments=("<", "~"), usecols=(0, 1, 3)))
             return _largest(links[:, :2].T.long() - 1, links[:, 2].float())
         case "spot":
@@ -128,17 +128,10 @@ def masks(data, seed):
     """
     if "train_mask" not in data:
         order = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
-        turn = torch.empty_like(order)
-        turn[order] = (
-            torch.nn.functional.one_hot(data.y[order])
-            .cumsum(0)
-            .gather(1, data.y[order, None])[:, 0]
-        )
-        return [
-            turn <= 20,
-            (turn > 20) & (turn <= 50),
-            (turn > 50) & (torch.arange(data.num_nodes) % 2 == 0),
-        ]
+        counts = torch.nn.functional.one_hot(data.y[order]).cumsum(0)
+        turn = counts.gather(1, data.y[order, None])[order.argsort(), 0]  # within its class
+        is_even = torch.arange(data.num_nodes) % 2 == 0
+        return turn <= 20, (turn > 20) & (turn <= 50), (turn > 50) & is_even
     found = data.train_mask, data.val_mask, data.test_mask
     return [mask if mask.dim() == 1 else mask[:, seed % mask.size(1)] for mask in found]
 

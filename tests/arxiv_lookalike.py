@@ -1,19 +1,13 @@
-"""Times examples/ogb_sage.py on a generated graph with the size and file layout of ogbn-arxiv.
+"""A generated graph with the file layout of ogbn-arxiv, and made-up labels."""
 
-The labels are made up, so only the times mean anything.
-"""
-
-import runpy
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import isolated, power_law_graph
+from benchmarks.common import power_law_graph
 
 
-def write_arxiv_lookalike(root, num_nodes=169_343, num_edges=1_166_243):
+def write_arxiv_lookalike(root, num_nodes, num_edges):
     random = np.random.default_rng(0)
     label = np.arange(num_nodes) % 40
     ids = random.permutation(num_nodes)
@@ -34,14 +28,3 @@ def write_arxiv_lookalike(root, num_nodes=169_343, num_edges=1_166_243):
         form = "%.1f" if name == "raw/node-feat" else "%d"
         np.savetxt(folder / f"{name}.csv.gz", table, form, ",")
     (folder / "RELEASE_v1.txt").write_text("A generated stand-in for ogbn-arxiv.\n")
-
-
-def run(root):
-    sys.argv[1:] = ["ogbn-arxiv", "--root", root, "--epochs", "1", "--num-neighbors", "10", "10"]
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "ogb_sage.py"))
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as root:
-        write_arxiv_lookalike(root)
-        print(f"peak memory: {isolated(run, root)[1]:.1f} GB")

@@ -1,4 +1,4 @@
-"""The time and memory of the loss, forward and backward, beside the obvious ways to compute it."""
+"""The time and memory of the table, and of the loss forward and backward."""
 
 import os
 import subprocess
@@ -18,13 +18,14 @@ from benchmarks.common import (
     header,
     isolated,
     knn_graph,
+    power_law_graph,
     race,
     row,
     run_parts,
     seconds,
 )
-from benchmarks.graphs.data import load
-from pyg_ggae import GeodesicLoader, GeometryPreservingLoss, embed
+from benchmarks.data import load
+from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, embed
 from pyg_ggae.datasets import SwissRoll
 
 
@@ -86,39 +87,27 @@ def _update(gcn, optimizer, data, geometry):
     optimizer.step()
 
 
-def small_batch():
-    data = knn_graph(20_000)
+def _pieces(size, num_nodes=50_000):
+    one = knn_graph(max(size, 11)).subgraph(torch.arange(size)).edge_index
+    edges = (one[:, None] + size * torch.arange(num_nodes // size)[:, None]).flatten(1)
+    return GeometryPreservingLoss(Data(edge_index=edges, num_nodes=num_nodes))
+
+
+def steps():
+    data, cases = knn_graph(20_000), {}
     geometry = GeometryPreservingLoss(data)
     batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=151)))
-    codes = {n: torch.randn(batch.num_nodes, n, requires_grad=True) for n in (2, 32)}
-    header("rows", "n", "ms")
-    for n, value in race({n: step(geometry, z, batch) for n, z in codes.items()}, 15, 100).items():
-        row(batch.num_nodes, n, 1000 * value)
-
-
-def components():
-    def pieces(size):
-        one = knn_graph(max(size, 11)).subgraph(torch.arange(size)).edge_index
-        edges = (one[:, None] + size * torch.arange(50_000 // size)[:, None]).flatten(1)
-        return GeometryPreservingLoss(Data(edge_index=edges, num_nodes=50_000))
-
-    z = torch.randn(50_000, 32, requires_grad=True)
-    times = race({size: step(pieces(size), z) for size in (50_000, 4, 25, 100)})
-    header("nodes in a component, of 50,000", "ms", "against one component")
-    for size, value in times.items():
-        row(size, 1000 * value, f"{value / times[50_000]:.2f}×")
-
-
-def wide_target():
-    data = knn_graph(1000)
-    steps = {}
+    for n in (2, 32):
+        cases["a batch", batch.num_nodes, n] = geometry, batch
+    for size in (50_000, 100, 4):
+        cases[f"components of {size:,}", 50_000, 32] = _pieces(size), None
     for n in (32, 256):
-        geometry = GeometryPreservingLoss(data, target=torch.randn(1000, n))
-        steps[n] = step(geometry, torch.randn(1000, n, requires_grad=True))
-    times = race(steps, 9, 3)
-    header("width of z and of the target, on 1,000 nodes", "ms", "against 32")
-    for n, value in times.items():
-        row(n, 1000 * value, f"{value / times[32]:.1f}×")
+        wide = GeometryPreservingLoss(knn_graph(1000), target=torch.randn(1000, n))
+        cases["a target of width n", 1000, n] = wide, None
+    header("the loss on", "rows", "n", "ms")
+    for (name, *shape), (loss, ids) in cases.items():
+        call = step(loss, torch.randn(shape, requires_grad=True), ids)
+        row(name, *shape, 1000 * race({name: call}, 9, 1 + 10_000 // shape[0])[name])
 
 
 def million_nodes():
@@ -150,6 +139,26 @@ def florida():
         row(size, time, 1e6 * time / size, peak)
 
 
+def _build(make, *arguments):
+    GeometryPreservingLoss(knn_graph(1000)), GeometryPreservingLoss(power_law_graph(1000, 4000))
+    data = make(*arguments)
+    table, loss = (
+        seconds(lambda call=call: call(data)) for call in (Geodesics, GeometryPreservingLoss)
+    )
+    return data.num_nodes, table, loss, f"{loss / table:.1f}×"
+
+
+def ready():
+    header("graph", "nodes", "table, s", "a ready loss, s", "ratio", "peak GB")
+    for name, *make in (
+        ("10-NN, with lengths", knn_graph, 1_000_000),
+        ("Florida's roads, in hops", dimacs_roads, "FLA"),
+        ("power law, in hops", power_law_graph, 1_000_000, 10_000_000),
+    ):
+        figures, peak = isolated(_build, *make)
+        row(name, *figures, peak)
+
+
 _START = """
 import time, torch, torch_geometric
 start = time.perf_counter()
@@ -172,14 +181,13 @@ def start():
 
 PARTS = {
     "gcn": beside_a_gcn,
-    "small-batch": small_batch,
-    "components": components,
-    "wide-target": wide_target,
+    "steps": steps,
     "million": million,
     "florida": florida,
+    "ready": ready,
     "start": start,
     "batch-kernel": batch_kernel,
 }
 
 if __name__ == "__main__":
-    run_parts("loss", PARTS)
+    run_parts("speed", PARTS)

@@ -1,1 +1,0 @@
-"""What the default loss does for real encoders on real graphs."""
