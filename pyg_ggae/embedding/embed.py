@@ -90,7 +90,7 @@ def embed(
         node_type: As for ``Geodesics``.
         edge_types: As for ``Geodesics``.
         init: An earlier result, to update for a graph whose edges or nodes have changed. The new
-            one starts from it, takes a sixth of the steps, and stays in its frame. The cosine form
+            one starts from it, takes a third of the steps, and stays in its frame. The cosine form
             keeps its encoder as it is. Nodes are matched by name; without names the old come first.
         seed: Fixes the result, and leaves your own random state alone.
         steps: With ``method="encoder"`` the most steps of training, by default 2,000; otherwise

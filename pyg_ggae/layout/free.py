@@ -24,7 +24,7 @@ from pyg_ggae.layout import max_norm
 from pyg_ggae.layout.edges import fit_edges
 from pyg_ggae.layout.nearest import WATCHED, updated
 from pyg_ggae.layout.packing import GAP, apart, side_by_side
-from pyg_ggae.layout.plans import PLANS, Goal, first_step_of_update
+from pyg_ggae.layout.plans import PLANS, Goal, steps_of_update
 from pyg_ggae.layout.rank import RankSteps
 from pyg_ggae.layout.realization import realize
 from pyg_ggae.typing import MatrixLike
@@ -49,7 +49,7 @@ def coordinates(
 
     Time and memory are linear in N. The arguments are those of ``embed``, and ``steps`` is by
     default 100, 400 with ``preserve="neighbors"``, and 40 to 1,500 with ``metric="linf"``. Given
-    the ``[N, dim]`` coordinates ``init``, it takes only the last steps, from there.
+    the ``[N, dim]`` coordinates ``init``, it starts there, and takes a third of the steps.
     """
     if metric == "cosine":
         raise ValueError("A layout is in units of length. For angles, call embed(metric='cosine').")
@@ -58,6 +58,7 @@ def coordinates(
     require_two_way(metric == "linf" and geodesics.is_directed)
     graph, table, merged = _distinct_nodes(geodesics)
     steps = default_steps(graph, goal) if steps is None else _checks.count("steps", steps)
+    steps = steps if init is None else steps_of_update(steps)
     if not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint)
     identity = {"graph": geodesics.fingerprint.lengths, "k": geodesics.k}
@@ -133,15 +134,13 @@ def lay_out(
 ) -> np.ndarray:
     """Coordinates by the graph's ids. ``saving`` is a checkpoint, and the rows that it lists."""
     checkpoint, rows = saving or (Checkpoint(None), slice(None))
-    method = _METHODS[goal.metric](graph, table, goal, steps, seed)
-    if start is not None:
-        method.z[:] = start[graph.node] / method.unit
+    method = _METHODS[goal.metric](graph, table, goal, steps, seed, start)
     if checkpoint.done:
         method.z[rows], method.velocity[rows] = (
             checkpoint.state[n].numpy() for n in ("z", "velocity")
         )
         method.seen = checkpoint.state["seen"].numpy() if "seen" in checkpoint.state else None
-    left = range(checkpoint.done or (0 if start is None else first_step_of_update(steps)), steps)
+    left = range(checkpoint.done, steps)
     for step in tqdm(left, "layout", steps, leave=False, initial=left.start, disable=not progress):
         method.step(step)
         is_due = (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps
@@ -160,16 +159,22 @@ class _EuclideanLayout:
     seen: np.ndarray | None = None
 
     def __init__(
-        self, graph: Graph, table: NeighborTable, goal: Goal, steps: int, seed: int
+        self,
+        graph: Graph,
+        table: NeighborTable,
+        goal: Goal,
+        steps: int,
+        seed: int,
+        start: np.ndarray | None,
     ) -> None:
         dim, plan = (
             goal.dim,
             PLANS[goal.preserve].fitted(goal.dim, graph.num_nodes)._replace(steps=steps),
         )
         landmarks = Landmarks(graph)
-        start = (
-            landmarks.coordinates(dim) + nudge(table.spacing[graph.node], dim, seed)[graph.bfs_id]
-        )
+        if start is None:
+            noise = nudge(table.spacing[graph.node], dim, seed)
+            start = landmarks.coordinates(dim) + noise[graph.bfs_id]
         stress = SparseStress.of_graph(graph, table, landmarks, start, plan.small_world, seed)
         self.z, self.velocity, self.unit = stress.z, stress.velocity, stress.moving.far.unit
         self._rank = RankSteps(graph, stress.moving, self.unit, plan.similarity)
@@ -200,12 +205,21 @@ class _MaxNormLayout:
     seen: np.ndarray | None = None
 
     def __init__(
-        self, graph: Graph, table: NeighborTable, goal: Goal, steps: int, seed: int
+        self,
+        graph: Graph,
+        table: NeighborTable,
+        goal: Goal,
+        steps: int,
+        seed: int,
+        start: np.ndarray | None,
     ) -> None:
         dim = goal.dim
         moving = all_nodes(graph, table, Landmarks(graph, least=max_norm.landmark_count(graph)))
         _, near, far = moving
-        self.z, self.unit, self._total = max_norm.landmark_distances(far, dim), far.unit, steps
+        self.z = (
+            max_norm.landmark_distances(far, dim) if start is None else start[graph.node] / far.unit
+        )
+        self.unit, self._total = far.unit, steps
         self._rate = max_norm.first_rate(self.z, far, steps)
         self.z += nudge(near.spacing, dim, seed) * (graph.sizes > dim)[graph.component, None]
         self._steps = max_norm.MaxNormSteps(self.z, moving, seed)

@@ -17,9 +17,9 @@ class Goal(NamedTuple):
     metric: str
 
 
-def first_step_of_update(steps: int) -> int:
-    """An update takes the last sixth of the steps, whose rates are too low to leave its frame."""
-    return 2 * (5 * steps // 12)
+def steps_of_update(steps: int) -> int:
+    """An update runs the whole schedule, from the old embedding and in a third of the steps."""
+    return -(-steps // 3)
 
 
 _SMALL_AND_LARGE = 1000, 50_000  # nodes

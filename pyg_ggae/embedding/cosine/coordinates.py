@@ -14,7 +14,6 @@ from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae._devices import send
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, adjacency, propagate, unit_rows_
-from pyg_ggae.layout.plans import first_step_of_update
 from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import kernel_weights
 from pyg_ggae.loss.numerics import divide
@@ -81,8 +80,7 @@ def _descend(
         z = centre_(z[: table.num_nodes])
         velocity = torch.zeros_like(z)
 
-    first = checkpoint.done or (0 if start is None else first_step_of_update(steps))
-    for step in tqdm(range(first, steps), "embed", leave=False, disable=not progress):
+    for step in tqdm(range(checkpoint.done, steps), "embed", leave=False, disable=not progress):
         order = nodes[np.random.default_rng([seed, step]).permutation(len(nodes))]
         add_descent(velocity.mul_(_MOMENTUM), z, pull, send(order, device))
         centre_(z.add_(velocity, alpha=1 - step / steps))

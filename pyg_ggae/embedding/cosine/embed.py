@@ -14,7 +14,7 @@ from pyg_ggae.graph.reading.features import Features
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import SparseMatrix, adjacency, propagate, unit_rows_
 from pyg_ggae.graph.table.spacing import NEIGHBORS, TIE
-from pyg_ggae.layout.plans import Goal
+from pyg_ggae.layout.plans import Goal, steps_of_update
 from pyg_ggae.loss.setup import has_edges
 
 _SOURCES = 200  # nodes from which the recall is estimated
@@ -26,6 +26,7 @@ def from_edges(
 ) -> Embedding:
     """``z`` is free unit vectors, propagated."""
     steps, _, device, checkpoint, progress = training
+    steps = steps if start is None else steps_of_update(steps)
     checkpoint.require(steps=steps)
     z = unit_vectors(table, dim, seed, steps, device or table.device, checkpoint, progress, start)
     return _of_unit_vectors(z, table)
