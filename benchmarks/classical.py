@@ -107,7 +107,5 @@ def scale():
         row(f"{type(model).__module__.split('.')[0]} {type(model).__name__}", size, *figures, peak)
 
 
-PARTS = {"compare": compare, "scale": scale}
-
 if __name__ == "__main__":
-    run_parts("classical", PARTS)
+    run_parts("classical", {"compare": compare, "scale": scale})

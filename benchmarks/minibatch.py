@@ -85,7 +85,5 @@ def loaders():
         row(name, *nodes.values(), *rates, f"{rates[0] / rates[1]:.2f}×")
 
 
-PARTS = {"epochs": epochs, "loaders": loaders}
-
 if __name__ == "__main__":
-    run_parts("minibatch", PARTS)
+    run_parts("minibatch", {"epochs": epochs, "loaders": loaders})

@@ -7,11 +7,9 @@ import tempfile
 from functools import partial
 
 import torch
-from scipy.sparse.csgraph import breadth_first_order
 from torch.nn.functional import cross_entropy
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN
-from torch_geometric.utils import to_scipy_sparse_matrix
 
 from benchmarks.common import (
     dimacs_roads,
@@ -122,21 +120,16 @@ def million():
     row(*times, peak)
 
 
-def _embed_florida(share):
-    """The nodes that a breadth-first search reaches first, so that a part is as well joined."""
+def _embed_florida():
     data = dimacs_roads("FLA")
-    matrix = to_scipy_sparse_matrix(data.edge_index, num_nodes=data.num_nodes)
-    order = breadth_first_order(matrix, 0, directed=False, return_predecessors=False)
-    data = data.subgraph(torch.from_numpy(order[: int(share * len(order))]).long().sort().values)
     embed(knn_graph(100), 8, metric="cosine", progress=False)  # loads the compiled code
     return data.num_nodes, seconds(lambda: embed(data, 128, metric="cosine", progress=False))
 
 
 def florida():
-    header('embed(roads, 128, metric="cosine"): nodes', "s", "µs a node", "peak GB")
-    for share in (0.1, 1):
-        (size, time), peak = isolated(_embed_florida, share)
-        row(size, time, 1e6 * time / size, peak)
+    header('embed(roads, 128, metric="cosine"): nodes', "s", "peak GB")
+    figures, peak = isolated(_embed_florida)
+    row(*figures, peak)
 
 
 def _build(make, *arguments):

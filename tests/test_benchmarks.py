@@ -77,7 +77,7 @@ def test_paper(name, folder, request):
         (accuracy, "features", "Cora", ["ours", "ours on plain edges", "SGC"], 3, "accuracy"),
         (accuracy, "new_nodes", "Cora", ["ours", "ridge", "distilled MLP"], 3, "accuracy"),
         (accuracy, "new_nodes", "DEAL", ["features"], 1, "AUC"),
-        (accuracy, "labels", "Cora", ["plain", "cosine", "head"], 7, "accuracy"),
+        (accuracy, "labels", "Cora", ["cosine", "head", "after norm"], 5, "accuracy"),
         (accuracy, "links", "Cora", ["GAE", "cosine"], 2, "AUC"),
     ],
 )

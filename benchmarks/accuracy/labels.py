@@ -14,6 +14,8 @@ from pyg_ggae import GeometryPreservingLoss
 
 _REGULARIZERS = [(0.8, 5e-3), (0.5, 2e-2), (0.5, 5e-4)]  # dropout and weight decay
 _MLP_REGULARIZERS = [(0.6, 5e-3), (0.3, 5e-3)]
+# "GCN, norm" ends in LayerNorm, ReLU and dropout. The cosine form reads z after so many of those.
+_PLACES = {"before norm": 0, "after norm": 1, "after dropout": 3}
 # By model and objective: the steps, the learning rate, and the grid of regularizers and α.
 _PLANS = {
     ("GCN", "plain"): (200, 0.01, _REGULARIZERS, [0]),
@@ -23,6 +25,8 @@ _PLANS = {
     ("GCN, 3 labels", "cosine"): (200, 0.01, None, [0.1, 0.3, 1]),
     ("GCN", "plain, long"): (500, 0.01, _REGULARIZERS, [0]),
     ("GCN", "head"): (500, 0.01, [(0.5, 2e-2)], [2, 5]),
+    ("GCN, norm", "plain"): (200, 0.01, _REGULARIZERS, [0]),
+    **{("GCN, norm", place): (200, 0.01, None, [0.1, 0.3, 1]) for place in _PLACES},
     ("MLP", "plain"): (300, 5e-3, _MLP_REGULARIZERS, [0]),
     ("MLP", "cosine"): (300, 5e-3, _MLP_REGULARIZERS, [1, 3, 10]),
 }
@@ -32,6 +36,7 @@ JOBS = [
     *product(_FEW_LABELS, ["plain", "default", "cosine"], ["GCN"]),
     *product(_FEW_LABELS[:2], ["plain", "cosine"], ["GCN, 3 labels"]),
     *product(_FEW_LABELS[:2], ["plain, long", "head"], ["GCN"]),
+    *product(_FEW_LABELS[:2], ["plain", *_PLACES], ["GCN, norm"]),
     *product(_FEW_LABELS[:3], ["plain", "cosine"], ["MLP"]),
 ]
 HEADER = "data", "objective", "model"
@@ -69,20 +74,24 @@ def run(name, objective, kind, setting, seed, effort):
         nodes = train.nonzero().flatten()[torch.randperm(int(train.sum()))]
         train = torch.cat([nodes[data.y[nodes] == label][:3] for label in data.y.unique()])
     model = (MLP if kind == "MLP" else GCN)(data, 32, dropout)
-    classifier = nn.Linear(32, int(data.y.max()) + 1)
-    groups = [{"params": [*model.parameters(), *classifier.parameters()]}]
+    layers = [nn.LayerNorm(32), nn.ReLU(), nn.Dropout(0.5)] if kind == "GCN, norm" else []
+    last = nn.Sequential(*layers[: _PLACES.get(objective, 0)])
+    classifier = nn.Sequential(*layers[len(last) :], nn.Linear(32, int(data.y.max()) + 1))
+    parts = nn.ModuleList([model, last, classifier])
+    groups = [{"params": parts.parameters()}]
     head = nn.Identity()
     if objective == "head":
         head = nn.Sequential(nn.Linear(32, 256), nn.ReLU(), nn.Linear(256, 32))
         groups.append({"params": head.parameters(), "weight_decay": 0})
-    if objective == "cosine":
+    if objective in ("cosine", *_PLACES):
         geometry = GeometryPreservingLoss(data, metric="cosine")
     elif alpha:
         geometry = GeometryPreservingLoss(table(name))
     best = {"val": -1}
 
     def loss():
-        z = model.train()()
+        parts.train()
+        z = last(model())
         task = cross_entropy(classifier(z[train]), data.y[train])
         return task + alpha * geometry(head(z)) if alpha else task
 
@@ -90,7 +99,8 @@ def run(name, objective, kind, setting, seed, effort):
     def validate(done):
         if (steps - done) % _VALIDATE_EVERY or (objective == "head" and done <= steps / 2):
             return
-        z = model.eval()()
+        parts.eval()
+        z = last(model())
         logits = classifier(z)
         if (score := label_score(logits[val], data.y[val])) > best["val"]:
             best.update(val=score, logits=logits, z=head(z))
