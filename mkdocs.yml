@@ -5,22 +5,25 @@ theme:
 use_directory_urls: false
 nav:
   - Quick start: index.md
-  - Node embeddings: cosine.md
-  - Tutorial: tutorial.md
-  - Graphs and lengths: graphs.md
-  - The loss: loss.md
-  - Recipes: loaders.md
-  - embed, and pictures: embed.md
-  - Shipping and updating: shipping.md
-  - Scaling: scaling.md
-  - Autoencoders: autoencoders.md
-  - Classical methods: classical.md
-  - When it helps, and limits: limits.md
-  - Results: benchmarks.md
-  - The paper's experiments: paper.md
-  - Real data: data.md
-  - API: api.md
-  - Architecture: architecture.md
+  - What you came for:
+      - Node embeddings: node_embeddings.md
+      - The loss in your own loop: training.md
+      - Pictures: pictures.md
+      - Manifolds and autoencoders: manifolds.md
+      - Path lengths: distances.md
+  - How to:
+      - Your graph: graphs.md
+      - Mini-batches and loaders: loaders.md
+      - Shipping and updating: shipping.md
+      - Large graphs and GPUs: scaling.md
+      - Classical methods: classical.md
+  - Reference:
+      - The method: method.md
+      - Results: benchmarks.md
+      - The paper's experiments: paper.md
+      - Real data: data.md
+      - API: api.md
+      - Architecture: architecture.md
 validation:
   omitted_files: warn
   unrecognized_links: warn

@@ -10,7 +10,7 @@ from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.ggae import GGAE
 from pyg_ggae.training.fit import fit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "GGAE",
     "Embedding",
