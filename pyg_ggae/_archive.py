@@ -12,7 +12,10 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 import torch
+from numpy.lib.format import read_array
 from torch import Tensor
+
+from pyg_ggae._devices import as_numpy
 
 VERSION = 2
 PathLike = str | os.PathLike[str]
@@ -39,13 +42,13 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         if old:
-            _take_over(draft, old)
+            _copy_permissions(draft, old)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _take_over(draft: Path, old: os.stat_result) -> None:
+def _copy_permissions(draft: Path, old: os.stat_result) -> None:
     mode, new = old.st_mode, draft.stat()
     if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
         try:
@@ -59,11 +62,7 @@ def write(
     path: PathLike, kind: str, header: dict[str, Any], tensors: Mapping[str, Tensor | None]
 ) -> None:
     """Replaces ``path`` in one step, so that an interruption leaves the old file whole."""
-    arrays: dict[str, Any] = {
-        name: (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-        for name, value in tensors.items()
-        if value is not None
-    }
+    arrays: dict[str, Any] = {k: as_numpy(v) for k, v in tensors.items() if v is not None}
     text = json.dumps({"kind": kind, "version": VERSION, **header}, default=_as_json)
     with replacing(path) as file:
         np.savez(file, **arrays, header=np.array(text))
@@ -85,7 +84,7 @@ def as_names(values: list[Any] | None) -> list[Any] | None:
     return [tuple(as_names(name) or ()) if isinstance(name, list) else name for name in values]
 
 
-def damaged(path: PathLike, cause: object) -> NoReturn:
+def _damaged(path: PathLike, cause: object) -> NoReturn:
     raise ValueError(
         f"{path} is truncated, damaged or not a pyg_ggae file ({cause}). "
         "Copy it again from its source, or compute and save it anew."
@@ -100,7 +99,7 @@ class _Fields(dict[str, Any]):
         self._path = path
 
     def __missing__(self, name: str) -> NoReturn:
-        damaged(self._path, f"it lacks '{name}'")
+        _damaged(self._path, f"it lacks '{name}'")
 
 
 def read(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -112,7 +111,7 @@ def read(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
             found, version = header["kind"], int(header["version"])
             tensors = {name: torch.from_numpy(value) for name, value in arrays.items()}
         except Exception as error:  # zipfile and numpy raise a dozen kinds for a changed byte
-            damaged(path, error)
+            _damaged(path, error)
     if version > VERSION:
         raise ValueError(
             f"{path} has format version {version}, newer than the version {VERSION} that this "
@@ -127,10 +126,7 @@ def _arrays(file: BinaryIO) -> Iterator[tuple[str, np.ndarray]]:
     with zipfile.ZipFile(file) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
-                yield (
-                    name.removesuffix(".npy"),
-                    np.lib.format.read_array(member, allow_pickle=False),
-                )
+                yield name.removesuffix(".npy"), read_array(member, allow_pickle=False)
                 member.read()  # the checksum is compared at the end
 
 

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,12 +15,19 @@ _AWAITED = ("cpu", "meta", "mps")  # on Apple's MPS, an unawaited copy could rea
 
 
 def send(values: Tensor, device: torch.device | str) -> Tensor:
-    """A copy from pageable memory would wait for all earlier work, so this pins it first."""
+    """``values.to(device)``, without the wait for earlier work that unpinned memory would cause."""
     device = torch.device(device)
     if not values.is_cpu or device.type in _AWAITED:
         return values.to(device)
     pinned = values if torch.compiler.is_compiling() else values.contiguous().pin_memory()
     return pinned.to(device, non_blocking=True)
+
+
+def as_numpy(values: object) -> np.ndarray:
+    """Any tensor or array as an array. NumPy lacks bfloat16, so that becomes float32."""
+    if isinstance(values, Tensor):
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    return np.asarray(values)
 
 
 def with_cpu_as_default(function: Callable[_P, _T]) -> Callable[_P, _T]:
@@ -36,8 +44,4 @@ def with_cpu_as_default(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
 def beside_mps(function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
     """``function(values)``, by way of the CPU for Apple's MPS, which lacks that function."""
-    return (
-        function(values.cpu()).to(values.device)
-        if values.device.type == "mps"
-        else function(values)
-    )
+    return function(values.cpu() if values.device.type == "mps" else values).to(values.device)

@@ -176,9 +176,8 @@ def nearest_in_map(
     count = min(k, int(np.isfinite(true).sum()))
     if not count:
         return true[:0], 0.0
-    return true[_nearest(latent, count, true, i)], np.partition(true, count - 1)[count - 1] * (
-        1 + TIE
-    )
+    farthest = np.partition(true, count - 1)[count - 1]
+    return true[_nearest(latent, count, true, i)], farthest * (1 + TIE)
 
 
 def _nearest(distance: np.ndarray, k: int, true: np.ndarray, seed: int) -> np.ndarray:
@@ -199,8 +198,8 @@ def _nearest(distance: np.ndarray, k: int, true: np.ndarray, seed: int) -> np.nd
 
 
 def _overlap(i: int, true: np.ndarray, latent: np.ndarray, sizes: np.ndarray) -> float:
-    in_graph, in_map = (_nearest(distance, sizes.max(), true, i) for distance in (true, latent))
-    _, a, b = np.intersect1d(in_graph, in_map, assume_unique=True, return_indices=True)
+    in_graph, in_z = (_nearest(distance, sizes.max(), true, i) for distance in (true, latent))
+    _, a, b = np.intersect1d(in_graph, in_z, assume_unique=True, return_indices=True)
     return float(np.mean((np.maximum(a, b) < sizes[:, None]).sum(1) / sizes))
 
 

@@ -14,27 +14,12 @@ from torch_geometric.utils import is_sparse, to_undirected
 from pyg_ggae import _checks
 from pyg_ggae.graph.landmarks.positions import positions_by_graph
 from pyg_ggae.graph.reading.clean import clean
-from pyg_ggae.graph.reading.convert import (
-    as_data,
-    from_entries,
-    is_edge_list,
-    is_square,
-    points_as_data,
-    square_entries,
-)
+from pyg_ggae.graph.reading.convert import as_data, from_affinities, points_as_data
 from pyg_ggae.graph.reading.features import Features, as_matrix
 from pyg_ggae.graph.reading.lengths import WALK, EdgeLength, as_column, inverse_affinities
-from pyg_ggae.graph.reading.names import index_names
-from pyg_ggae.graph.reading.points import (
-    METRICS,
-    as_points,
-    close_pairs,
-    nearest_pairs,
-    pair_lengths,
-)
+from pyg_ggae.graph.reading.points import as_points, close_pairs, nearest_pairs, pair_lengths
 from pyg_ggae.graph.reading.read import MATRICES, connectivity, graph_labels, read_edges
 from pyg_ggae.graph.table.attached import attributes
-from pyg_ggae.graph.table.geodesics import check_bounds
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 
 __all__ = [
@@ -65,8 +50,8 @@ class AddGeodesics(_Transform):
     def __init__(
         self, *, edge_length: str | None = None, k: int = 32, radius: float | None = None
     ) -> None:
-        self.edge_length = edge_length
-        self.k, self.radius = _checks.count("k", k), check_bounds(k, radius)[1]
+        self.edge_length, self.k = edge_length, _checks.count("k", k)
+        self.radius = None if radius is None else _checks.positive("radius", radius, or_zero=True)
 
     def forward(self, data: Data) -> Data:
         if not isinstance(data, Data):
@@ -145,11 +130,8 @@ def _with_columns(x: MatrixLike, columns: Tensor) -> Features:
 def _mask(data: Data, mask: Tensor | str | None) -> Tensor | None:
     if isinstance(mask, str) and mask not in data:
         raise ValueError(f"The graph has no attribute '{mask}' to use as a mask. Check the name.")
-    return (
-        None
-        if mask is None
-        else torch.as_tensor(data[mask] if isinstance(mask, str) else mask).cpu()
-    )
+    values = data[mask] if isinstance(mask, str) else mask
+    return None if values is None else torch.as_tensor(values).cpu()
 
 
 def _device(data: Data) -> torch.device | None:
@@ -175,8 +157,8 @@ class KNNGraph(_Transform):
     """
 
     def __init__(self, k: int = 10, *, attr: str | None = None, metric: str = "euclidean") -> None:
-        if metric not in METRICS:
-            raise ValueError(f"metric must be one of {METRICS}, not {metric!r}.")
+        if metric not in ("euclidean", "cosine"):
+            raise ValueError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
         self.k, self.attr, self.metric = _checks.count("k", k), attr, metric
 
     def forward(self, data: Data | MatrixLike) -> Data:
@@ -260,7 +242,7 @@ class AffinityToLength(_Transform):
         self.method, self.attr = method, attr
 
     def forward(self, data: GraphLike) -> Data | HeteroData:
-        data = _affinity_graph(data, self.attr or "edge_weight")
+        data = from_affinities(data, self.attr or "edge_weight")
         has_default = any("edge_weight" in store for store in data.edge_stores)
         attr = self.attr or ("edge_weight" if has_default else "weight")
         stores = [store for store in data.edge_stores if attr in store]
@@ -282,9 +264,8 @@ class AffinityToLength(_Transform):
                 )
             length = convert(affinity.abs().clamp(max=most)).abs()
             fits = (length.float().isfinite() == length.isfinite()).all()
-            store.edge_length = (length.float() if fits else length).to(
-                getattr(values, "device", None)
-            )
+            length = length.float() if fits else length
+            store.edge_length = length.to(getattr(values, "device", None))
         return data
 
 
@@ -295,24 +276,12 @@ def _with_walk_lengths(data: PyGData, attr: str | None) -> PyGData:
     inverse = [inverse_affinities(store, *part, attr) for store, part in each]
     edges = read_edges(data, np.hstack(inverse))._replace(source=WALK)
     ends, length = clean(edges).require_edges().edges()
-    found = scipy.sparse.csr_array((length, ends), (edges.num_nodes,) * 2)[
-        tuple(np.sort(edges.ends, axis=0))
-    ]
+    by_pair = scipy.sparse.csr_array((length, ends), (edges.num_nodes,) * 2)
+    found = by_pair[tuple(np.sort(edges.ends, axis=0))]
     lengths = torch.from_numpy(np.where(found > 0, found, np.inf)).split([*map(len, inverse)])
     for (store, (index, _)), own in zip(each, lengths, strict=True):
         store.edge_length = own.to(index.device)
     return data
-
-
-def _affinity_graph(data: GraphLike, attr: str) -> PyGData:
-    if not hasattr(data, "shape") or is_edge_list(data):
-        return as_data(data)
-    if not is_square(data):
-        raise ValueError(
-            f"Affinities must be square, with the same labels on both sides, not of shape "
-            f"{list(data.shape)}. For a table of edges, call pyg_ggae.from_edge_list first."
-        )
-    return from_entries(square_entries(data), attr).update(Data(node_names=index_names(data)))
 
 
 class DropDirections(_Transform):

@@ -57,7 +57,7 @@ def test_sampled_sources_agree_with_all(monkeypatch):
     data = plane(1500)
     z = data.x**2
     exact = metrics.evaluate(z, data)
-    for module in ("metrics", "graph.sampled"):
+    for module in ("metrics", "graph.search.sampled"):
         monkeypatch.setattr(f"pyg_ggae.{module}.ALL_SOURCES", 400)
     monkeypatch.setattr(metrics, "_RANKED_PAIRS", 2**16)
     sampled = metrics.evaluate(z, data)

@@ -175,9 +175,10 @@ class _EuclideanLayout:
         if start is None:
             noise = nudge(table.spacing[graph.node], dim, seed)
             start = landmarks.coordinates(dim) + noise[graph.bfs_id]
-        stress = SparseStress.of_graph(graph, table, landmarks, start, plan.small_world, seed)
-        self.z, self.velocity, self.unit = stress.z, stress.velocity, stress.moving.far.unit
-        self._rank = RankSteps(graph, stress.moving, self.unit, plan.similarity)
+        free = all_nodes(graph, table, landmarks)
+        stress = SparseStress(start[graph.node] / free.far.unit, free, plan.small_world, seed)
+        self.z, self.velocity, self.unit = stress.z, stress.velocity, stress.free.far.unit
+        self._rank = RankSteps(graph, stress.free, self.unit, plan.similarity)
         self._graph, self._stress, self._plan = graph, stress, plan
 
     def step(self, step: int) -> None:
@@ -187,12 +188,12 @@ class _EuclideanLayout:
         else:
             self._stress.settle(step, later.start)
         if step + 1 == later.stop:
-            fit_edges(self.z, self._graph, self._stress.moving)
+            fit_edges(self.z, self._graph, self._stress.free)
 
     def _look(self, step: int) -> np.ndarray:
-        bounds = self._stress.moving.far.bounds
+        bounds = self._stress.free.far.bounds
         if self.seen is None:
-            self.seen = np.ascontiguousarray(self._stress.moving.near.node[:, :WATCHED])
+            self.seen = np.ascontiguousarray(self._stress.free.near.node[:, :WATCHED])
             for extra in range(_FIRST_LOOKS):
                 self.seen = updated(self.z, self.seen, bounds, -1 - extra)
         self.seen = updated(self.z, self.seen, bounds, step)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads, scramble
-from pyg_ggae.graph.landmarks.stress import FreeNodes, LandmarkTable, Span
+from pyg_ggae.graph.landmarks.stress import FreeNodes, LandmarkTable
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.search.sampled import relative_errors
 
@@ -134,7 +134,7 @@ class MaxNormSteps:
         def work(low: int, high: int) -> None:
             memory = aligned_zeros((2 * dim + _TILE + 3, _PAIRS), self.z.dtype)
             scratch = _Scratch(*np.split(memory, [dim, 2 * dim, 2 * dim + _TILE]))
-            _find_moves(*task, scratch, self._moving.far.span(low, high), moves)
+            _find_moves(*task, scratch, (low, high), moves)
 
         in_threads(work, len(moves), 32 * _TILE)
         self.z[slice(None) if len(moves) == len(self.z) else self._moving.nodes] += moves
@@ -147,17 +147,16 @@ def _find_moves(
     settings: _Settings,
     velocity: np.ndarray,
     scratch: _Scratch,
-    rows: Span,
+    rows: tuple[int, int],
     out: np.ndarray,
 ) -> None:
     """Writes the moves of the ``rows``."""
     nodes, near, far = moving
-    start, stop, part = rows
+    start, stop = rows
     others, true, mean = scratch.others, scratch.true, settings.mean
     dim, drawn, k = z.shape[1], _PAIRS - _NEAR_PAIRS, near.node.shape[1]
     while start < stop:
-        while start == far.bounds[part + 1]:
-            part += 1
+        part = np.searchsorted(far.bounds, start, "right") - 1
         size = min(_TILE, stop - start, far.bounds[part + 1] - start)
         first, count = far.ptr[part], far.ptr[part + 1] - far.ptr[part]
         code, scale = scramble(scramble(settings.seed, settings.step), start), 1 / far.unit

@@ -15,11 +15,10 @@ _FEWEST = 8  # companions a batch; a pair or two always fit some scale, and woul
 
 
 class Companions:
-    """Near nodes of each anchor and, in a graph of several parts, a few from afar in its own.
+    """Draws nodes near each anchor, by their weight in the kernel and without replacement.
 
-    The near ones are drawn from its row of the table by their weight in the kernel, without
-    replacement. In one large component the other anchors show the global term its shape. With many,
-    near companions alone would show it only short arcs of each.
+    The global term also needs distant pairs within a component. In a connected graph the anchors
+    give those. In one of several large components, an anchor also brings random nodes of its own.
     """
 
     def __init__(
@@ -32,9 +31,7 @@ class Companions:
     ) -> None:
         """``counts`` are the sizes of the node types in the table, under the batches' keys."""
         self.ids = dict(zip(counts, pairwise(accumulate(counts.values(), initial=0)), strict=True))
-        self.index = geodesics.index.numpy(force=True)
-        self.distance = geodesics.distance.numpy(force=True)
-        self.spacing = geodesics.spacing.numpy(force=True)
+        self.index, self.distance, self.spacing = geodesics.as_arrays()
         self.share = share
         self.allowed = None if allowed is None else as_mask(allowed, geodesics.num_nodes).numpy()
         self.component = geodesics.component.numpy(force=True)

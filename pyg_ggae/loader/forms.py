@@ -1,14 +1,14 @@
-"""``NodeLoader`` slices ``edge_index`` and dense features only. Other forms pass through those."""
+"""Converts graphs to the ``edge_index`` and dense ``x`` that ``NodeLoader`` slices, and back."""
 
 import copy
 
 import numpy as np
-import scipy
 import torch
 from torch import Tensor
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import is_sparse, is_undirected, to_undirected
 
+from pyg_ggae.graph.reading import features
 from pyg_ggae.graph.reading.features import Features, as_matrix
 from pyg_ggae.graph.reading.read import MATRICES, connectivity
 from pyg_ggae.typing import PyGData, Store
@@ -53,8 +53,7 @@ def take_sparse_features(data: PyGData) -> dict[str | None, Features]:
     """Moves each node type's ``x`` out of ``data`` if it is sparse, to fill batches from."""
     taken = {}
     for store in data.node_stores:
-        x = store.get("x")
-        if scipy.sparse.issparse(x) or (isinstance(x, Tensor) and x.layout != torch.strided):
+        if features.is_sparse(store.get("x")):
             store.num_nodes, taken[store._key] = store.num_nodes, as_matrix(store.pop("x"), "x")
     return taken
 

@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 from torch_geometric.sampler import NegativeSampling
 from torch_geometric.typing import InputEdges
 
+from pyg_ggae._devices import as_numpy
 from pyg_ggae.graph.reading.ids import as_ids, check_range
 from pyg_ggae.graph.reading.read import EdgeType
 from pyg_ggae.typing import PyGData
@@ -69,12 +70,8 @@ class Links:
         count = math.ceil(negatives.amount * len(chosen))
         weights = negatives.src_weight, negatives.dst_weight
         for side in (1,) if negatives.is_triplet() else (0, 1):
-            weight = weights[side]
-            share = (
-                None
-                if weight is None
-                else (weight.double() / weight.double().sum()).numpy(force=True)
-            )
+            weight = None if weights[side] is None else as_numpy(weights[side]).astype(np.float64)
+            share = None if weight is None else weight / weight.sum()
             ends[side] = np.append(ends[side], random.choice(self._sizes[side], count, p=share))
         return ends
 

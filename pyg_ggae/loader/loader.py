@@ -13,7 +13,7 @@ from torch_geometric.typing import InputEdges, InputNodes
 from pyg_ggae import _checks
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.features import dense_rows
-from pyg_ggae.graph.reading.ids import FOREIGN_IDS, as_ids, as_mask, check_nodes, has_foreign_ids
+from pyg_ggae.graph.reading.ids import FOREIGN_IDS, as_mask, has_foreign_ids
 from pyg_ggae.graph.reading.read import type_counts
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loader.companions import Companions
@@ -21,7 +21,7 @@ from pyg_ggae.loader.forms import restore_matrices, take_sparse_features, with_e
 from pyg_ggae.loader.links import Links
 from pyg_ggae.loader.padding import padded
 from pyg_ggae.loader.sampler import GeodesicSampler, NumNeighbors
-from pyg_ggae.typing import ArrayLike, GraphLike, Kind, PyGData
+from pyg_ggae.typing import GraphLike, Kind, PyGData
 
 
 class GeodesicLoader(NodeLoader):
@@ -120,8 +120,7 @@ class GeodesicLoader(NodeLoader):
         if neg_sampling_ratio:
             neg_sampling = {"mode": "binary", "amount": neg_sampling_ratio}
         if edge_label_index is None and edge_label is None and neg_sampling is None:
-            kind, anchors = _input_type(input_nodes, counts)
-            anchors = _anchors(anchors, counts[kind])
+            kind, anchors = _anchors(input_nodes, counts)
         elif input_nodes is None:
             self._links = Links(data, edge_label_index, edge_label, neg_sampling)
             kind, anchors = self._links.node_types[0], torch.from_numpy(self._links.ends[0])
@@ -178,26 +177,19 @@ def _node_counts(data: PyGData, geodesics: Geodesics | None) -> dict[Kind, int]:
     return dict(geodesics.type_counts.items())
 
 
-def _input_type(input_nodes: InputNodes, counts: dict[Kind, int]) -> tuple[Kind, ArrayLike | None]:
-    """Splits ``input_nodes`` into their node type and the rest."""
+def _anchors(input_nodes: InputNodes, counts: dict[Kind, int]) -> tuple[Kind, Tensor]:
+    """The node type of ``input_nodes``, and their mask or ids."""
     if isinstance(input_nodes, str):
         input_nodes = input_nodes, None
     if not (isinstance(input_nodes, tuple) and input_nodes and isinstance(input_nodes[0], str)):
         input_nodes = next(iter(counts)) if len(counts) == 1 else "", input_nodes
-    if input_nodes[0] not in counts:
+    kind, nodes = input_nodes
+    if kind not in counts:
         raise ValueError(f"input_nodes must name one of the table's node types, {list(counts)}.")
-    return input_nodes
-
-
-def _anchors(input_nodes: ArrayLike | None, num_nodes: int) -> Tensor:
-    if input_nodes is None:
-        return torch.arange(num_nodes)
-    input_nodes = torch.as_tensor(input_nodes).cpu()
-    if input_nodes.dtype == torch.bool:
-        anchors = as_mask(input_nodes, num_nodes)  # NodeLoader takes input_id from its positions
-    else:
-        anchors = as_ids(input_nodes)
-        check_nodes(anchors, num_nodes)
-    if not (anchors.any() if anchors.dtype == torch.bool else len(anchors)):
+    if nodes is None:
+        return kind, torch.arange(counts[kind])
+    nodes = torch.as_tensor(nodes).cpu()
+    if not as_mask(nodes, counts[kind]).any():
         raise ValueError("input_nodes selects no node.")
-    return anchors
+    # A mask stays one, since NodeLoader takes input_id from its positions.
+    return kind, nodes if nodes.dtype == torch.bool else nodes.long()

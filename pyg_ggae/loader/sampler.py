@@ -16,7 +16,7 @@ from torch_geometric.sampler import (
 )
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.reading.read import EdgeType, connectivity
+from pyg_ggae.graph.reading.read import EdgeType, checked_ends, connectivity
 from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.hops import add_new, by_target, sample_edges
 from pyg_ggae.loader.links import Links
@@ -46,9 +46,7 @@ class GeodesicSampler(BaseSampler):
         self.columns = {}
         for key, store in stores.items() if self.num_hops else ():
             sizes = [(data[end] if self.hetero else data).num_nodes for end in key[::2]]
-            index = connectivity(store)[0].numpy(force=True)
-            if index.size and (index.min() < 0 or (index.max(1) >= sizes).any()):
-                raise ValueError("An edge names a node id out of range. Correct it, or num_nodes.")
+            index = checked_ends(connectivity(store)[0], *sizes)
             self.columns[key] = by_target(index[0], index[1], sizes[1])
 
     def bounds(self, batch_size: int) -> tuple[int, list[int]]:
@@ -67,9 +65,8 @@ class GeodesicSampler(BaseSampler):
     ) -> SamplerOutput | HeteroSamplerOutput:
         # Workers seed torch's global generator from the loader's, each differently.
         generator = None if torch.utils.data.get_worker_info() else self.generator
-        random = np.random.default_rng(
-            int(torch.randint(2**62, (), generator=generator, device="cpu"))
-        )
+        seed = int(torch.randint(2**62, (), generator=generator, device="cpu"))
+        random = np.random.default_rng(seed)
         nodes, link_ends = dict.fromkeys(self.node_types, _NO_NODES), []
         if self.links is None:
             nodes[index.input_type] = index.node.numpy()
@@ -86,8 +83,8 @@ class GeodesicSampler(BaseSampler):
         for hop in range(self.num_hops):
             for key, columns in self.columns.items():
                 start, stop = bounds[key[2]][-2:]
-                targets, seed = nodes[key[2]][start:stop], random.integers(2**62)
-                edges = sample_edges(*columns, targets, self.fanouts[key][hop], seed)
+                targets, fanout = nodes[key[2]][start:stop], self.fanouts[key][hop]
+                edges = sample_edges(*columns, targets, fanout, random.integers(2**62))
                 nodes[key[0]], edges[0] = add_new(nodes[key[0]], edges[0])
                 edges[1] += start
                 hops[key].append(edges)
@@ -117,11 +114,8 @@ def _join(parts: list[np.ndarray]) -> Tensor:
 
 
 def _fanouts(num_neighbors: NumNeighbors, edge_types: list[Any]) -> dict[Any, list[int]]:
-    lists: Mapping[Any, Any] = (
-        num_neighbors
-        if isinstance(num_neighbors, Mapping)
-        else dict.fromkeys(edge_types, num_neighbors)
-    )
+    is_by_type = isinstance(num_neighbors, Mapping)
+    lists: Any = num_neighbors if is_by_type else dict.fromkeys(edge_types, num_neighbors)
     if (
         set(lists) != set(edge_types)
         or any(np.ndim(counts) != 1 for counts in lists.values())

@@ -8,7 +8,7 @@ from pyg_ggae import _checks
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.graph.search.sampled import Scored, SourceDistances, as_rows, few_sources, lined_up
+from pyg_ggae.graph.search.sampled import Scored, SourceDistances, few_sources
 from pyg_ggae.graph.table.nearest import nearest_arrays
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import GraphLike
@@ -33,9 +33,10 @@ def local_metric(
     nearest. Up to ``across`` fit side by side. The graph is read as by ``Geodesics``.
     """
     across = _checks.count("across", across)
-    z, graph, _, order = lined_up(z, data, edge_length, node_type)
-    rows, ax = as_rows(z, graph.num_rows, order), axes(ax)
-    points = kept_apart(plane(rows), graph, ax)
+    rows = SourceDistances(z, as_data(data), 1, None, edge_length, node_type)
+    graph, ax = rows.reference, axes(ax)
+    assert isinstance(graph, Graph)
+    points = kept_apart(plane(rows.z), graph, ax)
     index, distance = nearest_arrays(graph)[:2]
     cell = np.ptp(points, axis=0).max() / across
     candidates = np.flatnonzero(((distance > 0) & np.isfinite(distance)).any(1))

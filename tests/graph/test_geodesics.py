@@ -135,10 +135,6 @@ def test_a_table_that_would_fill_memory_is_refused_under_a_cap():
 import psutil, pytest, resource, torch
 from torch_geometric.data import Data
 from pyg_ggae import Geodesics, GeometryPreservingLoss
-from pyg_ggae.graph.reading.clean import clean
-from pyg_ggae.graph.table.induced import induce, induced_rows
-from pyg_ggae.graph.table.nearest import nearest
-from pyg_ggae.graph.reading.read import read_edges
 torch.set_num_threads(2)
 leaves = torch.arange(1, 200_000)
 data = Data(edge_index=torch.stack([0 * leaves, leaves]), num_nodes=200_000)

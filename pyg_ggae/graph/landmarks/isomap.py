@@ -4,7 +4,7 @@ import numpy as np
 
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.search.full import distances
-from pyg_ggae.graph.search.processes import ALONE, Team
+from pyg_ggae.graph.search.processes import SINGLE_PROCESS, ProcessGroup
 
 WIDTH = 32  # axes of the target, at 128 bytes a node
 _BLOCK = 2**22  # numbers held at a time in float64
@@ -13,47 +13,47 @@ _BLOCK = 2**22  # numbers held at a time in float64
 class Landmarks:
     """The distances from a few nodes of each component to all of it.
 
-    A component has 64 to 1,024 landmarks: as many as some seconds of searching, or a small graph's
-    eigenvectors, allow. A caller that needs more asks for the ``least``. They are drawn
-    reproducibly, and a component that has no more nodes than that uses all.
+    A component gets 64 to 1,024 landmarks, or the ``least`` that the caller needs. The count keeps
+    the searches to some seconds on a large graph, and the eigenvectors cheap on a small one. They
+    are drawn reproducibly, and a component that has no more nodes than that uses all.
 
     Attributes:
         chosen: The landmarks' BFS ids, component by component; ``ptr`` bounds each component's.
         distance: float32 ``[landmarks, N]``. Row r is from the r-th landmark of each component.
     """
 
-    def __init__(self, graph: Graph, team: Team = ALONE, least: int = 0) -> None:
+    def __init__(self, graph: Graph, group: ProcessGroup = SINGLE_PROCESS, least: int = 0) -> None:
         joined = max(graph.num_joined, 1)  # so that held-out nodes do not change it
         count = max(least, 64, min(2**24 // joined, max(256, joined // 4), 1024))
-        self._node, self._team, bounds, sizes = graph.node, team, graph.bounds, graph.sizes
+        self._node, self._group, bounds, sizes = graph.node, group, graph.bounds, graph.sizes
         counts = np.minimum(sizes, count) * (sizes > 1)
         self.ptr = np.concatenate([[0], counts.cumsum()])
         self.chosen = np.empty(self.ptr[-1], np.int64)
         # Components of one size share their landmarks' offsets, and are solved as one stack.
-        self._groups = []
+        self._stacks = []
         for size in np.unique(sizes[sizes > 1]):
             alike, offsets = np.flatnonzero(sizes == size)[:, None], draw_landmarks(size, count)
             self.chosen[self.ptr[alike] + np.arange(len(offsets))] = bounds[alike] + offsets
-            self._groups.append((bounds[alike], size, offsets))
+            self._stacks.append((bounds[alike], size, offsets))
         first, counts = self.ptr[:-1][counts > 0], counts[counts > 0]
         sources = [self.chosen[first[counts > r] + r] for r in range(counts.max(initial=0))]
-        self.distance = distances(graph, sources, "Landmarks", team)
+        self.distance = distances(graph, sources, "Landmarks", group)
 
     def coordinates(self, width: int = WIDTH) -> np.ndarray:
         """Float32 ``[N, width]`` coordinates by node, best axes first, in a frame per component."""
-        out = self._team.zeros((len(self._node), width), np.float32)
-        for starts, size, offsets in self._groups:
+        out = self._group.zeros((len(self._node), width), np.float32)
+        for starts, size, offsets in self._stacks:
             rows = self.distance[: len(offsets)]
             stack = max(1, _BLOCK // len(offsets) ** 2)
             for start in np.split(starts, range(stack, len(starts), stack)):
                 scaling = Scaling(_squared(rows, start + offsets), width)
                 step = max(1, _BLOCK // (len(offsets) * len(start)))
                 firsts = range(0, size, step)
-                for first in firsts[self._team.share(len(firsts))]:
+                for first in firsts[self._group.share(len(firsts))]:
                     bfs_ids = start + np.arange(first, min(first + step, size))
                     placed = scaling.project(_squared(rows, bfs_ids))
                     out[self._node[bfs_ids], : placed.shape[-1]] = placed
-        self._team.merge(out)
+        self._group.merge(out)
         return out
 
     def project(self, component: int, distance: np.ndarray, width: int) -> np.ndarray:

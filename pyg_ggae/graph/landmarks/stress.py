@@ -3,21 +3,22 @@
 Arrays are by position in the graph's breadth-first order, and lengths are near 1.
 """
 
-from typing import NamedTuple, Self
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from pyg_ggae._jit import compiled_bare, in_threads, inline, unrolled
+from pyg_ggae._jit import compiled_bare, compiled_simd, in_threads, inline, unrolled
 from pyg_ggae.graph.landmarks.isomap import Landmarks
 from pyg_ggae.graph.reading.clean import Graph
 
 _MOMENTUM = 0.8  # a move lasts about five steps, which carries a correction along a long graph
 _DAMPING = 0.6  # all nodes move at once, so whole moves would overshoot
 DRAWN = 64  # landmarks a step
-_NEAR_SHARE = 0.1, 0.35  # of a move, at the start and once the map has settled
-_HOLDING_SHARE = 0.5  # and afterwards, when the far pairs have little left to do
+_NEAR_SHARE = 0.1, 0.35  # the near pairs' share of a move, in the first and last settling step
+_HOLDING_SHARE = 0.5  # their share afterwards, when the far pairs have little left to do
 _PEAK_WIDTH = 0.6  # standard deviations from the mean distance, at which a pair's weight is halved
-_MEASURE_EVERY = 5  # steps between two measurements of the far distances in the map
+_MEASURE_EVERY = 5  # steps between two measurements of the far distances in z
 _TILE = 128  # nodes that meet a landmark together, in vector instructions
 
 
@@ -38,17 +39,6 @@ class LandmarkTable(NamedTuple):
     distance: np.ndarray  # float32 [landmarks, rows], in the graph's own unit
     unit: float
 
-    def span(self, start: int, stop: int) -> "Span":
-        return Span(start, stop, int(self.bounds.searchsorted(start, "right")) - 1)
-
-
-class Span(NamedTuple):
-    """The rows that a thread works on at a time."""
-
-    start: int
-    stop: int
-    component: int  # that of the first
-
 
 class FreeNodes(NamedTuple):
     """The nodes that a layout moves, and their pairs, in one order."""
@@ -62,31 +52,15 @@ class SmallWorld(NamedTuple):
     """How stress treats a graph in which nearly all pairs are about equally far."""
 
     spacing: float  # in mean distances, at which the near pairs' share is halved
-    exaggeration: float = 1.0  # the factor on the shared part that is taken off far distances
+    exaggeration: float = 1.0  # the factor on the offset that is taken off far distances
 
 
-class _Settings(NamedTuple):
-    """Those of one step."""
-
+class _StepSettings(NamedTuple):
     drawn: np.ndarray  # [DRAWN] uniform numbers, which choose the landmarks
     profile: np.ndarray  # [C, 3], from ``_fit_profile``
     rate: float  # the part of the wanted move that is made
     near_share: float
     small_spacing: float  # ``SmallWorld.spacing``
-
-
-class _Scratch(NamedTuple):
-    pull: np.ndarray  # [n]
-    tile: np.ndarray  # [n, _TILE]
-    far_pull: np.ndarray  # [n, _TILE]
-    total: np.ndarray  # [_TILE], as are the others
-    work: np.ndarray
-    wanted: np.ndarray
-
-    @classmethod
-    def of_width(cls, n: int) -> Self:
-        shapes = n, (n, _TILE), (n, _TILE), _TILE, _TILE, _TILE
-        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 class SparseStress:
@@ -97,44 +71,28 @@ class SparseStress:
     Far pairs count the more, the nearer their distance is to the mean: there an error changes the
     order of the most pairs. Near pairs count the less, the closer they come to being far pairs.
 
-    In a small world nearly all pairs are about equally far, which few dimensions cannot show. The
-    part that they share is taken off the far distances, and the rest stretched to the same mean.
-    On a graph that fits its dimension, that part is 0.
+    In a small world nearly all pairs are about equally far, which few dimensions cannot show. To
+    keep their order visible, far pairs aim at (δ − offset) · mean / (mean − offset). The offset is
+    the intercept of a regression of δ on d, and is 0 on a graph that fits its dimension.
 
     Args:
-        z: ``[N, n]`` coordinates, which are moved in place.
-        moving: The nodes that move.
+        z: The ``[N, n]`` embedding, which is moved in place.
+        free: The nodes that move.
         small_world: How far to adapt to one.
         seed: Chooses the landmarks of each step.
     """
 
-    def __init__(
-        self, z: np.ndarray, moving: FreeNodes, small_world: SmallWorld, seed: int
-    ) -> None:
-        self.z, self.moving = z, moving
-        self.velocity = np.zeros((len(moving.nodes), z.shape[1]), np.float32)
+    def __init__(self, z: np.ndarray, free: FreeNodes, small_world: SmallWorld, seed: int) -> None:
+        self.z, self.free = z, free
+        self.velocity = np.zeros((len(free.nodes), z.shape[1]), np.float32)
         self._small_world, self._seed = small_world, seed
         self._profile: np.ndarray | None = None
 
-    @classmethod
-    def of_graph(
-        cls,
-        graph: Graph,
-        table: NeighborTable,
-        landmarks: Landmarks,
-        start: np.ndarray,
-        small_world: SmallWorld,
-        seed: int,
-    ) -> Self:
-        """For all nodes, from a ``table`` and a ``start`` by the user's ids."""
-        moving = all_nodes(graph, table, landmarks)
-        return cls(start[graph.node] / moving.far.unit, moving, small_world, seed)
-
     @property
     def mean_distance(self) -> np.ndarray:
-        """For each moving row, that of the nodes of its component, as last measured."""
+        """For each free node, the mean graph distance within its component."""
         assert self._profile is not None
-        return self._profile[:, 0].repeat(np.diff(self.moving.far.bounds))
+        return self._profile[:, 0].repeat(np.diff(self.free.far.bounds))
 
     def settle(self, step: int, total: int) -> None:
         """One of ``total`` steps, in which momentum fades and the near pairs gain weight."""
@@ -152,27 +110,22 @@ class SparseStress:
     def _step(self, step: int, momentum: float, near_share: float, rate: float) -> None:
         if self._profile is None or step % _MEASURE_EVERY == 0:
             self._profile = self._fit_profile()
-        nodes, _, far = self.moving
-        rows = slice(None) if len(nodes) == len(self.z) else nodes
+        rows = slice(None) if len(self.free.nodes) == len(self.z) else self.free.nodes
         self.velocity *= np.float32(momentum)
         if momentum:
             self.z[rows] += self.velocity
         moves = np.empty_like(self.velocity)
         drawn = np.random.default_rng([self._seed, step]).random(DRAWN)
         shares = float(rate), float(near_share), float(self._small_world.spacing)
-        task = self.z, unrolled(self.z), self.moving, _Settings(drawn, self._profile, *shares)
-
-        def work(start: int, stop: int) -> None:
-            _find_moves(*task, far.span(start, stop), _Scratch.of_width(self.z.shape[1]), moves)
-
-        in_threads(work, len(moves), 64 * _TILE)
+        task = self.z, unrolled(self.z), self.free, _StepSettings(drawn, self._profile, *shares)
+        in_threads(partial(_find_moves, *task, moves), len(moves), 64 * _TILE)
         self.z[rows] += moves
         self.velocity += moves
 
     def _fit_profile(self) -> np.ndarray:
-        """By component: δ's mean, the width of its peak, and the best guess of δ from d = 0."""
-        sums = np.zeros((6, len(self.moving.far.ptr) - 1))
-        _add_moments(self.z, self.moving.nodes, self.moving.far, sums)
+        """By component: δ's mean, the width of its peak, and the offset of the far distances."""
+        sums = np.zeros((6, len(self.free.far.ptr) - 1))
+        _add_moments(self.z, self.free.nodes, self.free.far, sums)
         with np.errstate(all="ignore"):
             x, y, xx, xy, yy = sums[1:] / sums[0]
             xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
@@ -180,20 +133,16 @@ class SparseStress:
             shared = self._small_world.exaggeration * (x - y * xy / yy)
             offset = np.where(related, np.clip(shared, 0, 0.8 * x), 0)
             # Errors as wide as the peak reorder pairs at every distance, so it grows as 1 / r⁴.
-            peak_width = np.where(
-                related, _PEAK_WIDTH * np.sqrt(xx) * (xx * yy / xy**2) ** 2, np.inf
-            )
-        return np.stack([np.nan_to_num(x, nan=1), peak_width, offset], 1).astype(np.float32)
+            width = np.where(related, _PEAK_WIDTH * np.sqrt(xx) * (xx * yy / xy**2) ** 2, np.inf)
+        return np.stack([np.nan_to_num(x, nan=1), width, offset], 1).astype(np.float32)
 
 
 def all_nodes(graph: Graph, table: NeighborTable, landmarks: Landmarks) -> FreeNodes:
-    """By BFS id. Near lengths are in the median spacing, so that float32 suffices."""
-    unit = np.median(table.spacing)
+    """Every node, by BFS id. The unit of length is the median spacing, so float32 suffices."""
+    unit = float(np.median(table.spacing))
     index, distance = graph.by_bfs_id(table.node, table.distance)
     near = NeighborTable(index, distance / unit, table.spacing[graph.node] / unit)
-    far = LandmarkTable(
-        graph.bounds, landmarks.ptr, landmarks.chosen, landmarks.distance, float(unit)
-    )
+    far = LandmarkTable(graph.bounds, landmarks.ptr, landmarks.chosen, landmarks.distance, unit)
     return FreeNodes(np.arange(graph.num_nodes), near, far)
 
 
@@ -220,25 +169,25 @@ def _add_moments(z: np.ndarray, nodes: np.ndarray, far: LandmarkTable, sums: np.
                         sums[column, part] += value
 
 
-@compiled_bare
+@compiled_simd
 def _find_moves(
     z: np.ndarray,
     axes: tuple[int, ...],
-    moving: FreeNodes,
-    settings: _Settings,
-    rows: Span,
-    scratch: _Scratch,
+    free: FreeNodes,
+    settings: _StepSettings,
     out: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Writes the moves of the ``rows``."""
-    nodes, near, far = moving
+    """Writes the moves of the free nodes from ``start`` to ``stop``, a tile at a time."""
+    nodes, near, far = free
     drawn, profile, rate, near_share, small_spacing = settings
-    start, stop, part = rows
     dim, one = (len(axes) - 1) or z.shape[1], np.float32(1)
-    pull, tile, far_pull, total, work, wanted = scratch
+    tile, far_pull = np.empty((2, dim, _TILE), np.float32)
+    total, work, wanted = np.empty((3, _TILE), np.float32)
+    pull = np.empty(dim, np.float32)
     while start < stop:
-        while start == far.bounds[part + 1]:
-            part += 1
+        part = np.searchsorted(far.bounds, start, "right") - 1
         size = min(_TILE, stop - start, far.bounds[part + 1] - start)
         first, count = far.ptr[part], far.ptr[part + 1] - far.ptr[part]
         mean, peak_width, offset = profile[part, 0], profile[part, 1], profile[part, 2]

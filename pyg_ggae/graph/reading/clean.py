@@ -1,17 +1,18 @@
 """The one place where a graph is cleaned. Everything later trusts its result."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from pyg_ggae._jit import compiled_bare, in_threads, inline, scramble
+from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline, scramble
 from pyg_ggae.graph.reading.lengths import WALK, walk_lengths
 from pyg_ggae.graph.reading.read import Edges
 from pyg_ggae.typing import ArrayLike
 
-# Stands in for the length of a masked edge: being least, it wins over duplicates and reverses.
+# The length of a masked edge. It sorts first, so the edge's duplicates and reverse go with it.
 _HELD_OUT = np.float32(-1)
 _INFINITY = 0x7F800000  # as a float32
 _SHUFFLE = 2654435761  # Knuth's multiplier, so that equally long edges are in no order of their ids
@@ -130,13 +131,19 @@ def _simple_graph(
     start, keys = _group_by_node(np.ascontiguousarray(index), length.view(np.int32), num_nodes)
     degree = np.empty(num_nodes, np.int32)
     hashes: list[tuple[int, int, int]] = []
-    in_threads(lambda a, b: hashes.append(_tidy(start, keys, degree, a, b)), num_nodes, _ROWS)
+
+    def tidy(low: int, high: int) -> None:
+        for u in (low + np.flatnonzero(np.diff(start[low : high + 1]) > _SHORT_ROW)).tolist():
+            keys[start[u] : start[u + 1]].sort()
+        hashes.append(_tidy_rows(start[low : high + 1], keys, degree, low))
+
+    in_threads(tidy, num_nodes, _ROWS)
     node, bfs_id, bounds = _breadth_first_order(start, keys, degree)
 
     ptr = np.concatenate([[0], np.cumsum(degree[node], dtype=np.int64)])
     csr = CSR(ptr, np.empty(ptr[-1], np.int32), np.empty(ptr[-1], np.float32))
     as_bits = csr._replace(length=csr.length.view(np.int32))
-    in_threads(lambda a, b: _renumber(start, keys, bfs_id, as_bits, a, b), num_nodes, _ROWS)
+    in_threads(partial(_renumber, start, keys, bfs_id, as_bits), num_nodes, _ROWS)
     fingerprint = Fingerprint(*np.bitwise_xor.reduce(np.array(hashes)).tolist())
     return Graph(*csr, node, bfs_id, bounds, fingerprint, num_rows)
 
@@ -155,63 +162,26 @@ def _mask(mask: ArrayLike, size: int, what: str) -> np.ndarray:
 def _group_by_node(index: np.ndarray, bits: np.ndarray, num_nodes: int) -> tuple[np.ndarray, ...]:
     """Lists each edge at both its ends, as a key that sorts by length and then by a shuffled id.
 
-    Each thread reads all the edges, and keeps those of its own range of nodes.
+    Node u's keys are ``keys[start[u] : start[u + 1]]``.
     """
-    step = max(_ROWS, -(-num_nodes // min(torch.get_num_threads(), 8)))
-    start = np.zeros(num_nodes + 1, np.int64)
-    in_threads(lambda a, b: _count_ends(index, start[1:], _stretch(), a, b), num_nodes, step)
-    start = start.cumsum()
+    start = np.append(0, np.bincount(index.ravel(), minlength=num_nodes).cumsum())
     keys, cursor = np.empty(start[-1], np.int64), start.copy()
-    task = index, bits, cursor, keys
-    in_threads(lambda a, b: _list_ends(*task, _stretch(), _stretch(), a, b), num_nodes, step)
+    # Each thread reads all the edges and keeps those of its own nodes, so more would not pay.
+    step = max(_ROWS, -(-num_nodes // min(torch.get_num_threads(), 8)))
+    in_threads(partial(_list_ends, index, bits, cursor, keys), num_nodes, step)
     return start, keys
-
-
-def _stretch() -> np.ndarray:
-    """Scratch space for the edges that are read at a time."""
-    return np.empty(2048, np.int64)
-
-
-@compiled_bare
-def _own_ends(
-    index: np.ndarray, side: int, first: int, low: int, high: int, out: np.ndarray
-) -> int:
-    """Picks out a stretch's edges with an end in [low, high), without a branch to mispredict."""
-    found = 0
-    for e in range(first, min(first + len(out), index.shape[1])):
-        out[found] = e
-        found += (low <= index[side, e]) & (index[side, e] < high) & (index[0, e] != index[1, e])
-    return found
-
-
-@compiled_bare
-def _count_ends(index: np.ndarray, count: np.ndarray, own: np.ndarray, low: int, high: int) -> None:
-    for first in range(0, index.shape[1], len(own)):
-        for side in range(2):
-            for j in range(_own_ends(index, side, first, low, high, own)):
-                count[index[side, own[j]]] += 1
 
 
 @compiled_bare
 def _list_ends(
-    index: np.ndarray,
-    bits: np.ndarray,
-    cursor: np.ndarray,
-    keys: np.ndarray,
-    own: np.ndarray,
-    slot: np.ndarray,
-    low: int,
-    high: int,
+    index: np.ndarray, bits: np.ndarray, cursor: np.ndarray, keys: np.ndarray, low: int, high: int
 ) -> None:
-    for first in range(0, index.shape[1], len(own)):
-        for side in range(2):
-            found = _own_ends(index, side, first, low, high, own)
-            for j in range(found):  # apart from the next loop, so that cache misses overlap
-                slot[j] = cursor[index[side, own[j]]]
-                cursor[index[side, own[j]]] += 1
-            for j in range(found):
-                shuffled = (index[1 - side, own[j]] * _SHUFFLE) & 0xFFFFFFFF
-                keys[slot[j]] = (np.int64(bits[own[j]]) << 32) | shuffled
+    for side in range(2):
+        for e, u in enumerate(index[side]):
+            if low <= u < high:
+                shuffled = (index[1 - side, e] * _SHUFFLE) & 0xFFFFFFFF
+                keys[cursor[u]] = (np.int64(bits[e]) << 32) | shuffled
+                cursor[u] += 1
 
 
 @inline
@@ -219,32 +189,20 @@ def _other_end(key: int) -> int:
     return (key * _UNSHUFFLE) & 0xFFFFFFFF
 
 
-def _tidy(
-    start: np.ndarray, keys: np.ndarray, degree: np.ndarray, low: int, high: int
-) -> tuple[int, int, int]:
-    """Sorts rows, moves the edges that count to their fronts, and returns their fingerprint."""
-    sizes = np.diff(start[low : high + 1])
-    for u in (low + np.flatnonzero(sizes > _SHORT_ROW)).tolist():
-        keys[start[u] : start[u + 1]].sort()
-    longest = max(int(sizes.max(initial=0)), _SHORT_ROW)
+@compiled
+def _tidy_rows(start: np.ndarray, keys: np.ndarray, degree: np.ndarray, low: int) -> tuple:
+    """Sorts the rows from ``low`` on, and moves the ``degree`` edges that count to their fronts.
+
+    Returns the rows' part of the fingerprint.
+    """
+    longest = _SHORT_ROW
+    for i in range(len(start) - 1):
+        longest = max(longest, start[i + 1] - start[i])
+    # met finds repeats: an open-addressing set of pairs, in which only the present row's count.
     met, row = np.full(8 * longest, -1, np.int64), np.empty(longest, np.int64)
-    return _tidy_rows(start, keys, degree, met, row, low, high)
-
-
-@compiled_bare
-def _tidy_rows(
-    start: np.ndarray,
-    keys: np.ndarray,
-    degree: np.ndarray,
-    met: np.ndarray,
-    row: np.ndarray,
-    low: int,
-    high: int,
-) -> tuple[int, int, int]:
-    """``met`` is an open-addressing set of pairs, of which only the present row's count."""
     listed = kept = lengths = 0
-    for u in range(low, high):
-        first, size = start[u], start[u + 1] - start[u]
+    for i in range(len(start) - 1):
+        u, first, size = low + i, start[i], start[i + 1] - start[i]
         slots = 4 * _SHORT_ROW
         while slots < 4 * size:
             slots *= 2
@@ -260,7 +218,7 @@ def _tidy_rows(
             slot = code & (slots - 1)
             while met[slot] >> 32 == u and met[slot] != pair:
                 slot = (slot + 1) & (slots - 1)
-            if met[slot] != pair:
+            if met[slot] != pair and _other_end(row[j]) != u:
                 met[slot] = pair
                 listed ^= code
                 if 0 <= row[j] >> 32 < _INFINITY:
@@ -272,29 +230,14 @@ def _tidy_rows(
     return listed, kept, lengths
 
 
-def _breadth_first_order(
-    start: np.ndarray, keys: np.ndarray, degree: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    num_nodes = len(degree)
-    met = np.zeros(num_nodes, np.uint8)
-    node, bfs_id = np.empty(num_nodes + 1, np.int32), np.empty(num_nodes, np.int32)
-    bounds = np.zeros(num_nodes + 1, np.int64)
-    found = _visit_all(start, keys, degree, (met, np.empty(64, np.int64)), (node, bfs_id, bounds))
-    return node[:num_nodes], bfs_id, bounds[: found + 1].copy()
-
-
-@compiled_bare
-def _visit_all(
-    start: np.ndarray,
-    keys: np.ndarray,
-    degree: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
-    out: tuple[np.ndarray, ...],
-) -> int:
-    """Returns the number of components."""
-    (met, ahead), (node, bfs_id, bounds) = scratch, out
+@compiled
+def _breadth_first_order(start: np.ndarray, keys: np.ndarray, degree: np.ndarray) -> tuple:
+    """The ``node``, ``bfs_id`` and ``bounds`` of a ``Graph``."""
+    size, ahead = len(degree), np.empty(64, np.int64)
+    node, bfs_id = np.empty(size + 1, np.int32), np.empty(size, np.int32)
+    met, bounds = np.zeros(size, np.uint8), np.zeros(size + 1, np.int64)
     found = head = tail = 0
-    for root in range(len(degree)):
+    for root in range(size):
         if met[root]:
             continue
         met[root], node[tail] = 1, root
@@ -315,13 +258,14 @@ def _visit_all(
             head += count
         found += 1
         bounds[found] = tail
-    return found
+    return node[:size], bfs_id, bounds[: found + 1].copy()
 
 
 @compiled_bare
 def _renumber(
     start: np.ndarray, keys: np.ndarray, bfs_id: np.ndarray, out: CSR, low: int, high: int
 ) -> None:
+    """Unpacks the keys of the nodes from ``low`` to ``high`` into their rows by BFS id."""
     ptr, neighbor, bits = out
     for u in range(low, high):
         first = ptr[bfs_id[u]]

@@ -9,6 +9,7 @@ Beside PyG's attributes, the result may have:
 - ``has_directions``, if the graph's type says whether its edges have any.
 """
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,13 +19,8 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.utils import to_undirected
 
-from pyg_ggae.graph.reading.edge_list import (
-    add_edge_values,
-    from_edge_list,
-    has_source_and_target,
-    unclear_table,
-)
-from pyg_ggae.graph.reading.features import Features, as_matrix, is_frame, is_instance
+from pyg_ggae.graph.reading import edge_list
+from pyg_ggae.graph.reading.features import Features, as_matrix, is_frame, is_instance, is_sparse
 from pyg_ggae.graph.reading.names import column_names, index_names, positions_of
 from pyg_ggae.graph.reading.points import as_points, nearest_pairs, pair_lengths
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
@@ -32,7 +28,6 @@ from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
 if TYPE_CHECKING:
     import networkx
 
-_POINT_NEIGHBORS = 10  # that each of a set of points is joined to
 _MOST_DENSE = 5000  # nodes of a dense matrix, in which every pair may be an edge
 
 
@@ -42,45 +37,39 @@ def as_data(graph: GraphLike) -> PyGData:
         return graph
     if is_instance(graph, "networkx", "Graph"):
         return _from_networkx(graph)
-    if not (
-        is_frame(graph) or scipy.sparse.issparse(graph) or isinstance(graph, (Tensor, np.ndarray))
-    ):
+    if not (is_frame(graph) or is_sparse(graph) or isinstance(graph, (Tensor, np.ndarray))):
         raise TypeError(
             "Expected a Data, a HeteroData, a networkx graph, a DataFrame of edges, a square "
             f"matrix or points, not {type(graph).__name__}. Wrap edges as Data(edge_index=..., "
             "num_nodes=...), and take a graph out of a data set with dataset[0]."
         )
     if is_edge_list(graph):
-        return from_edge_list(graph)
+        return edge_list.from_edge_list(graph)
     if is_square(graph):
         return _from_matrix(graph)
-    if is_frame(graph) and (
-        graph.index.nlevels > 1 or any(dtype.kind != "f" for dtype in graph.dtypes)
-    ):
-        raise unclear_table(graph)
     return _from_points(graph)
 
 
 def is_edge_list(value: object) -> bool:
-    return is_frame(value) and has_source_and_target(value)
+    return is_frame(value) and edge_list.has_source_and_target(value)
 
 
 def is_square(matrix: MatrixLike) -> bool:
     """Whether the rows and the columns are the same things. A DataFrame's labels must say so."""
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         return False
-    return not is_frame(matrix) or set(map(_text, matrix.index)) == set(map(_text, matrix.columns))
+    return not is_frame(matrix) or set(_text(matrix.index)) == set(_text(matrix.columns))
 
 
-def _text(label: object) -> str:
-    return str(label).strip()  # read_csv gives an index of numbers a header of text
+def _text(labels: Iterable[object]) -> list[str]:
+    return [str(label).strip() for label in labels]  # read_csv reads a header of numbers as text
 
 
-def square_entries(matrix: MatrixLike) -> Features:
+def _square_entries(matrix: MatrixLike) -> Features:
     """The values of a square matrix, with its columns in the order of its rows."""
     if is_frame(matrix):
-        rows, columns = ([*map(_text, labels)] for labels in matrix.axes)
-        matrix = matrix.iloc[:, positions_of(rows, columns, "The table")]
+        order = positions_of(_text(matrix.index), _text(matrix.columns), "The table")
+        matrix = matrix.iloc[:, order]
     entries = as_matrix(matrix, "the matrix")
     if isinstance(entries, Tensor):
         return entries.cpu().double()
@@ -91,7 +80,7 @@ def square_entries(matrix: MatrixLike) -> Features:
     return entries
 
 
-def from_entries(entries: Features, attr: str) -> Data:
+def _from_entries(entries: Features, attr: str) -> Data:
     """A square matrix's stored entries as edges, with their values in ``attr``."""
     stored = scipy.sparse.coo_array(entries.numpy() if isinstance(entries, Tensor) else entries)
     index = torch.from_numpy(np.stack([stored.row, stored.col])).long()
@@ -100,26 +89,34 @@ def from_entries(entries: Features, attr: str) -> Data:
 
 def _from_matrix(matrix: MatrixLike) -> Data:
     size = matrix.shape[0]
-    if size > _MOST_DENSE and not scipy.sparse.issparse(matrix) and not _is_sparse_tensor(matrix):
+    if size > _MOST_DENSE and not is_sparse(matrix):
         raise ValueError(
             f"A dense square matrix may have {_MOST_DENSE:,} rows, not {size:,}. Of distances, "
             "keep the near pairs: sklearn.neighbors.kneighbors_graph(D, 10, mode='distance', "
             "metric='precomputed'). Pass an adjacency matrix as scipy.sparse.csr_array(matrix), "
             "and points as pyg_ggae.transforms.KNNGraph()(points)."
         )
-    entries = square_entries(matrix)
+    entries = _square_entries(matrix)
     if isinstance(entries, Tensor):  # its zeros are entries too
         index = torch.triu_indices(size, size, 1)
         if not entries.equal(entries.T):
             index = torch.cat([index, index.flip(0)], dim=1)
         data = Data(edge_index=index, edge_length=entries[index[0], index[1]], num_nodes=size)
     else:
-        data = from_entries(entries, "edge_length")
+        data = _from_entries(entries, "edge_length")
     return data.update(Data(is_matrix=True, node_names=index_names(matrix)))
 
 
-def _is_sparse_tensor(matrix: MatrixLike) -> bool:
-    return isinstance(matrix, Tensor) and matrix.layout != torch.strided
+def from_affinities(graph: GraphLike, attr: str) -> PyGData:
+    """As ``as_data``, but any matrix is one of affinities, which are kept in ``attr``."""
+    if not hasattr(graph, "shape") or is_edge_list(graph):
+        return as_data(graph)
+    if not is_square(graph):
+        raise ValueError(
+            f"Affinities must be square, with the same labels on both sides, not of shape "
+            f"{list(graph.shape)}. For a table of edges, call pyg_ggae.from_edge_list first."
+        )
+    return _from_entries(_square_entries(graph), attr).update(Data(node_names=index_names(graph)))
 
 
 def points_as_data(points: MatrixLike) -> Data:
@@ -130,20 +127,18 @@ def points_as_data(points: MatrixLike) -> Data:
 
 
 def _from_points(rows: MatrixLike) -> Data:
+    if is_frame(rows) and (rows.index.nlevels > 1 or any(t.kind != "f" for t in rows.dtypes)):
+        raise edge_list.unclear_table(rows)
     data = points_as_data(rows)
     if isinstance(data.x, Tensor) and _may_be_edges(data.x):
-        raise (
-            unclear_table(rows)
-            if is_frame(rows)
-            else ValueError(
-                f"These numbers, of shape {list(rows.shape)}, may be edges or points. Pass edges "
-                "as Data(edge_index=...), and points as transforms.KNNGraph()(points)."
-            )
+        if is_frame(rows):
+            raise edge_list.unclear_table(rows)
+        raise ValueError(
+            f"These numbers, of shape {list(rows.shape)}, may be edges or points. Pass edges "
+            "as Data(edge_index=...), and points as transforms.KNNGraph()(points)."
         )
     points = as_points(data.x, "the points")
-    data.edge_index = to_undirected(
-        nearest_pairs(points, _POINT_NEIGHBORS), num_nodes=data.num_nodes
-    )
+    data.edge_index = to_undirected(nearest_pairs(points, k=10), num_nodes=data.num_nodes)
     data.edge_length, data._x_metric = pair_lengths(points, data.edge_index), "euclidean"
     return data
 
@@ -158,8 +153,8 @@ def _may_be_edges(rows: Tensor) -> bool:
         return False
     # Counts, categories and grids make far more rows of few values than a sparse graph does.
     count = len(ends.unique())
-    is_sparse = len(rows) == 2 or 4 * ends.size(1) <= count**2 or ends.size(1) <= count
-    return is_sparse and bool(torch.isin(ends[0], ends[1]).any() or len(rows) == 2)
+    has_few_rows = ends.size(1) <= max(count**2 / 4, count)
+    return len(rows) == 2 or (has_few_rows and bool(torch.isin(ends[0], ends[1]).any()))
 
 
 def _from_networkx(graph: "networkx.Graph") -> Data:
@@ -170,7 +165,7 @@ def _from_networkx(graph: "networkx.Graph") -> Data:
     data = Data(edge_index=torch.from_numpy(index), num_nodes=len(row), node_names=list(row))
     data.has_directions = graph.is_directed()
     for key in dict.fromkeys(key for *_, values in edges for key in values):
-        add_edge_values(data, key, [values.get(key) for *_, values in edges])
+        edge_list.add_edge_values(data, key, [values.get(key) for *_, values in edges])
     for key in ("x", "pos"):
         vectors = [values.get(key) for values in graph.nodes.values()]
         if all(np.ndim(vector) == 1 for vector in vectors):

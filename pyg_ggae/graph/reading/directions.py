@@ -18,13 +18,10 @@ def is_directed(data: PyGData, edges: Edges) -> bool:
     if declared is False or "face" in data:
         return False
     (first, second), length = edges.ends, edges.length
-    step = 1 << (len(length) // _MOST_COMPARED).bit_length()
-    some = (
-        np.flatnonzero(((first * second + first + second) * 0x9E3779B1 >> 20) & (step - 1) == 0)
-        if step > 1
-        else slice(None)
-    )
-    first, second, length = first[some], second[some], length[some]
+    if (step := 1 << (len(length) // _MOST_COMPARED).bit_length()) > 1:
+        code = (first * second + first + second) * 0x9E3779B1 >> 20  # the same in both directions
+        some = np.flatnonzero(code & (step - 1) == 0)
+        first, second, length = first[some], second[some], length[some]
     is_edge = (first != second) & (length < np.inf)
     first, second, length = first[is_edge], second[is_edge], length[is_edge]
     pair = np.minimum(first, second) * edges.num_nodes + np.maximum(first, second)

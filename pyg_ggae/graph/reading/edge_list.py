@@ -46,9 +46,9 @@ def from_edge_list(
     """
     columns = _columns(frame.dropna(how="all") if frame.shape[1] > 1 else frame)
     source, target = (_label(columns, end) for end in (source, target))
-    ends = [_names(columns.pop(end), end) for end in dict.fromkeys([source, target])]
-    if len(ends) == 1:
+    if source == target:
         raise ValueError(f"source= and target= both name {source!r}. Name two columns.")
+    ends = [_names(columns.pop(end), end) for end in (source, target)]
     if bipartite:
         kinds = zip((source, target), ends, strict=True)
         ends = [[(kind, name) for name in _of_one_type([names])[0]] for kind, names in kinds]
@@ -77,19 +77,12 @@ def unclear_table(frame: "pandas.DataFrame") -> ValueError:
     columns = _columns(frame.iloc[:1000])
     ids = {k: set(v) for k, v in list(columns.items())[:20] if v.dtype.kind != "f"}
     pairs = list(combinations(ids if len(ids) > 1 else list(columns)[:2], 2)) or [("a", "b")]
-    source, target = max(
-        pairs, key=lambda pair: len(ids.get(pair[0], set()) & ids.get(pair[1], set()))
-    )
-    points = [
-        k for k in frame if frame[k].dtype.kind in "biuf" and not str(k).startswith("Unnamed")
-    ]
-    chosen = (
-        ""
-        if points == list(frame)
-        else f"[{points!r}]"
-        if len(points) <= 20
-        else ".select_dtypes('number')"
-    )
+    # The two columns that share the most values are the likeliest ends.
+    source, target = max(pairs, key=lambda ab: len(ids.get(ab[0], set()) & ids.get(ab[1], set())))
+    numeric = [k for k in frame if frame[k].dtype.kind in "biuf"]
+    points = [k for k in numeric if not str(k).startswith("Unnamed")]
+    selection = f"[{points!r}]" if len(points) <= 20 else ".select_dtypes('number')"
+    chosen = "" if points == list(frame) else selection
     return ValueError(
         f"The rows of this table, whose columns begin {list(frame)[:6]}, may be edges or points.\n"
         f"For edges: pyg_ggae.from_edge_list(frame, source={source!r}, target={target!r})\n"
@@ -112,7 +105,7 @@ def add_edge_values(data: Data, label: Hashable, values: list[object]) -> None:
 
 
 def _numbers(values: list[Any]) -> np.ndarray:
-    """With NaN for gaps. What is no number stays text, to be refused should it be the lengths."""
+    """Floats, with NaN for gaps. Text is kept, and refused later if it is used as the lengths."""
     for read in (values, map(_seconds, values)):
         try:
             return np.array(list(read), np.float64)
@@ -153,7 +146,7 @@ def _label(columns: dict[Hashable, Any], wanted: Hashable) -> Hashable:
 
 
 def _names(column: "pandas.Series", label: Hashable) -> list[Hashable]:
-    """A blank row makes read_csv turn whole numbers into floats. This turns them back."""
+    """A column's node names. Whole floats, which read_csv makes of ids by a gap, become ints."""
     names = [name.strip() if isinstance(name, str) else name for name in _values(column)]
     if None in names or "" in names:
         row = column.index[[name in (None, "") for name in names].index(True)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 import numpy as np
 import scipy
 import torch
-from torch import Tensor
+from torch import Tensor, strided
 
 from pyg_ggae._devices import send
 from pyg_ggae.typing import MatrixLike
@@ -26,6 +26,11 @@ def is_frame(value: object) -> TypeGuard["pandas.DataFrame"]:
     return is_instance(value, "pandas", "DataFrame")
 
 
+def is_sparse(value: object) -> bool:
+    """Whether ``value`` is a sparse matrix of scipy's, or a sparse tensor in any layout."""
+    return scipy.sparse.issparse(value) or (torch.is_tensor(value) and value.layout != strided)
+
+
 def as_features(values: MatrixLike, name: str) -> Features:
     """``values`` as finite rows. They keep their number type, and sparse ones stay sparse."""
     features = as_matrix(values, name)
@@ -39,8 +44,8 @@ def as_features(values: MatrixLike, name: str) -> Features:
 
 
 def as_matrix(values: MatrixLike, name: str) -> Features:
-    """The same, without a look at the values."""
-    if isinstance(values, Tensor) and values.layout != torch.strided:
+    """As ``as_features``, but the values need not be finite."""
+    if isinstance(values, Tensor) and values.layout != strided:
         entries = values.detach().cpu().to_sparse_coo().coalesce()
         if entries.dim() != 2 or entries.dense_dim():
             return entries.to_dense()

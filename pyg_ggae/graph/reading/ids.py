@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_ggae._jit import compiled_bare, inline, scramble
+from pyg_ggae._jit import compiled_bare, scramble
 from pyg_ggae.graph.reading.read import node_stores
 from pyg_ggae.typing import ArrayLike, PyGData
 
@@ -39,21 +39,16 @@ def check_range(n_id: Tensor, num_nodes: int) -> None:
         )
 
 
-def check_nodes(n_id: Tensor, num_nodes: int) -> None:
-    """``check_range``, for ids where a mask is allowed too."""
-    check_range(n_id, num_nodes)
-    if len(n_id) == num_nodes > 2 and n_id.max() <= 1:
-        raise ValueError(
-            f"These {num_nodes} zeros and ones may be a mask or node ids. Pass mask.bool() for a "
-            "mask, or ids.unique() for ids."
-        )
-
-
 def as_mask(nodes: ArrayLike, num_nodes: int) -> Tensor:
     """A mask or a vector of ids as a mask on the CPU."""
     nodes = torch.as_tensor(nodes).cpu()
     if nodes.dtype != torch.bool:
-        check_nodes(as_ids(nodes), num_nodes)
+        check_range(as_ids(nodes), num_nodes)
+        if len(nodes) == num_nodes > 2 and nodes.max() <= 1:
+            raise ValueError(
+                f"These {num_nodes} zeros and ones may be a mask or node ids. Pass mask.bool() for "
+                "a mask, or ids.unique() for ids."
+            )
         return torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, nodes.long(), True)
     if nodes.shape != (num_nodes,):
         raise ValueError(
@@ -86,7 +81,7 @@ def edge_filter(ends: np.ndarray) -> Tensor:
     wanted = max(64, _BITS_AN_EDGE * ends.shape[1])
     words = np.zeros(1 + -(-min(wanted, _MOST_BITS) // 64), np.int64)
     words[0] = 2 ** (-(-wanted // _MOST_BITS) - 1).bit_length()  # one edge in so many is entered
-    _enter(words, np.ascontiguousarray(ends))
+    _look_up(words, np.ascontiguousarray(ends), True)
     return torch.from_numpy(words)
 
 
@@ -97,7 +92,7 @@ def edges_to_test(words: Tensor, edge_index: Tensor) -> np.ndarray:
 
 def check_edges(words: Tensor, ends: np.ndarray) -> None:
     """Refuses a batch if most of these edges of it are not in the filter ``words``."""
-    tested, missing = _look_up(words.numpy(), np.ascontiguousarray(ends))
+    tested, missing = _look_up(words.numpy(), np.ascontiguousarray(ends), False)
     if tested >= _FEWEST_TESTED and 2 * missing > tested:
         raise ValueError(
             f"Of {tested} edges of this batch, {missing} are not in the graph that the loss was "
@@ -107,28 +102,16 @@ def check_edges(words: Tensor, ends: np.ndarray) -> None:
         )
 
 
-@inline
-def _bit(words: np.ndarray, u: int, v: int) -> int:
-    """An edge's position in the filter, or −1 for a loop and for an edge outside the sample."""
-    code = scramble(min(u, v), max(u, v))
-    if u == v or code & (words[0] - 1):
-        return -1
-    return 64 + (code >> 24) % (64 * (len(words) - 1))
-
-
 @compiled_bare
-def _enter(words: np.ndarray, ends: np.ndarray) -> None:
-    for e in range(ends.shape[1]):
-        bit = _bit(words, ends[0, e], ends[1, e])
-        if bit >= 0:
-            words[bit >> 6] |= 1 << (bit & 63)
-
-
-@compiled_bare
-def _look_up(words: np.ndarray, ends: np.ndarray) -> tuple[int, int]:
+def _look_up(words: np.ndarray, ends: np.ndarray, adds: bool) -> tuple[int, int]:
+    """Counts the edges in the filter's sample and those it lacks. ``adds`` also enters them."""
     tested = missing = 0
     for e in range(ends.shape[1]):
-        bit = _bit(words, ends[0, e], ends[1, e])
-        if bit >= 0:
+        u, v = ends[0, e], ends[1, e]
+        code = scramble(min(u, v), max(u, v))
+        if u != v and not code & (words[0] - 1):
+            bit = 64 + (code >> 24) % (64 * (len(words) - 1))
             tested, missing = tested + 1, missing + 1 - ((words[bit >> 6] >> (bit & 63)) & 1)
+            if adds:
+                words[bit >> 6] |= 1 << (bit & 63)
     return tested, missing

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import is_sparse
 
+from pyg_ggae._devices import as_numpy
 from pyg_ggae.graph.reading.points import as_points, pair_lengths
 from pyg_ggae.typing import ArrayLike, Store
 
@@ -39,7 +40,7 @@ def default_source(store: Store, index: Tensor, matrix: str | None, value: Tenso
     numbers = [key for key, _ in store.items() if _has_a_number_an_edge(store, key, index.size(1))]
     if len(named := [key for key in numbers if key in _LENGTHS]) == 1:
         return named[0]
-    doubtful = named or sorted(key for key in numbers if (np.array(_host(store[key])) != 1).any())
+    doubtful = named or sorted(key for key in numbers if (as_numpy(store[key]) != 1).any())
     if value is not None and value.shape[1:].numel() == 1 and bool((value != 1).any()):
         doubtful.append(matrix)
     if doubtful:
@@ -64,10 +65,6 @@ def default_source(store: Store, index: Tensor, matrix: str | None, value: Tenso
         "The nodes have positions, but the edges have no lengths. Pass edge_length='pos' to "
         "measure the edges between those positions, or edge_length='hops' to count each as 1."
     )
-
-
-def _host(values: ArrayLike) -> ArrayLike:
-    return values.detach().cpu().double().numpy() if isinstance(values, Tensor) else values
 
 
 def _has_a_number_an_edge(store: Store, key: str, num_edges: int) -> bool:
@@ -128,11 +125,10 @@ def read_lengths(
             f"edge_length='{source}' names no attribute of the graph, which has "
             f"{sorted(store.keys())}. Pass one of those, a tensor, or 'hops'."
         )
-    if not is_sparse(store[source]):
-        return as_column(store[source], index.size(1), source)
-    if value is None:
+    values = value if is_sparse(store[source]) else store[source]
+    if values is None:
         raise ValueError(f"{source} holds no values for these edges. Pass a tensor, or 'hops'.")
-    return as_column(value, index.size(1), source)
+    return as_column(values, index.size(1), source)
 
 
 def inverse_affinities(
@@ -174,10 +170,8 @@ def with_self_loop(total: np.ndarray, degree: np.ndarray) -> np.ndarray:
 
 
 def as_column(values: ArrayLike, num_edges: int, name: str) -> np.ndarray:
-    if isinstance(values, Tensor):
-        exact = values.dtype == torch.float32
-        values = values.numpy(force=True) if exact else values.detach().cpu().double()
-    column = np.asarray(values)
+    """One floating-point number for each edge. Durations become seconds."""
+    column = as_numpy(values)
     column = column / np.timedelta64(1, "s") if column.dtype.kind == "m" else column
     try:
         column = column if column.dtype == np.float32 else np.asarray(column, np.float64)

@@ -14,7 +14,6 @@ from pyg_ggae.graph.reading.features import Features, as_features, dense_rows
 from pyg_ggae.graph.reading.knn import find_knn, without_own
 from pyg_ggae.typing import MatrixLike
 
-METRICS = ("euclidean", "cosine")
 _MOST_EDGES = 100_000_000  # which take 2 GB with their lengths
 _LINKED_COPIES = 10  # under the ε-rule
 

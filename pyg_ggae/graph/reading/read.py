@@ -49,7 +49,7 @@ def read_edges(
         counts = {kind: _count_type(data, kind) for kind in (*types.embedded, *types.waypoints)}
         first = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
         ends = [
-            _in_range(index, counts[a], counts[b]) + np.array([[first[a]], [first[b]]])
+            checked_ends(index, counts[a], counts[b]) + np.array([[first[a]], [first[b]]])
             for (a, _, b), (index, _) in zip(types.edge_types, parts, strict=True)
         ]
         num_nodes, num_waypoints = sum(counts.values()), sum(counts[k] for k in types.waypoints)
@@ -59,7 +59,7 @@ def read_edges(
     else:
         stores, parts, nodes = [data], [connectivity(data)], data
         num_nodes = int(data.num_nodes or parts[0][0].numpy(force=True).max(initial=-1) + 1)
-        ends = [_in_range(parts[0][0], num_nodes, num_nodes)]
+        ends = [checked_ends(parts[0][0], num_nodes, num_nodes)]
     if num_nodes >= 2**31:
         raise ValueError(f"The graph has {num_nodes:,} nodes; the limit is 2**31 - 1.")
 
@@ -110,7 +110,8 @@ def _default_source(stores: list[Store], parts: list[tuple[Tensor, Tensor | None
     return sources.pop()
 
 
-def _in_range(edge_index: Tensor, num_sources: int, num_targets: int) -> np.ndarray:
+def checked_ends(edge_index: Tensor, num_sources: int, num_targets: int) -> np.ndarray:
+    """``edge_index`` as an array, if its ids are in range."""
     index, sizes = edge_index.numpy(force=True), np.array([num_sources, num_targets])
     if index.size and (index.min() < 0 or (index.max(1) >= sizes).any()):
         edge, side = np.argwhere((index.T < 0) | (sizes <= index.T))[0]

@@ -1,26 +1,27 @@
 """The bounded search from one node, compiled."""
 
 import heapq
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyg_ggae._jit import compiled, compiled_bare, inline, scramble
+from pyg_ggae._jit import compiled, compiled_bare, scramble
 from pyg_ggae.graph.reading.clean import CSR
 
 
-class Table(NamedTuple):
+class Output(NamedTuple):
     """Where searches write their results."""
 
     row: np.ndarray  # by BFS id, the row that a source fills
     node: np.ndarray  # by BFS id, the id under which a node is listed
+    num_listed: int  # only ids below this are listed; paths run through the others
     ids: np.ndarray  # int32 [rows, k]; if it is empty, the searches only count
     distance: np.ndarray  # float32 [rows, k]
 
 
 @compiled_bare
 def _tie_offset(source: int, node: int, size: int) -> int:
-    """Where the search from ``source`` enters a run of ``size`` equally long edges of ``node``."""
+    """Where ``source``'s search enters ``size`` equally long edges of ``node``, to spread ties."""
     mixed = (source * 0x2545F491 + node * 0x1B873593) & 0x7FFFFFFF
     mixed = ((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0x7FFFFFFF
     mixed = ((mixed ^ (mixed >> 13)) * 0x297A2D39) & 0x7FFFFFFF
@@ -29,7 +30,7 @@ def _tie_offset(source: int, node: int, size: int) -> int:
 
 @compiled
 def search(
-    edges: CSR, sources: np.ndarray, k: int, limit: float, best: np.ndarray, out: Table
+    edges: CSR, sources: np.ndarray, k: int, limit: float, best: np.ndarray, out: Output
 ) -> int:
     """Dijkstra's search for the ``k`` nearest below ``limit``. Returns the longest row's length.
 
@@ -41,7 +42,7 @@ def search(
     one, full = np.uint64(1), np.uint64(k + 1)
     found, key = np.empty(k + 1, np.uint32), np.empty(k + 1, np.float64)
     ptr, neighbor, length = edges
-    row, node, index, distance = out
+    row, node, _, index, distance = out
     longest = 0
     for source in sources:
         found[0], key[0], best[source] = source, 0.0, 0.0
@@ -57,9 +58,7 @@ def search(
                 stop, e = start + one, start
                 if stop < last and length[stop] == length[start]:
                     stop = _end_of_run(length, start, last)
-                    e += np.uint64(
-                        _tie_offset(np.int64(source), np.int64(u), np.int64(stop - start))
-                    )
+                    e += np.uint64(_tie_offset(source, u, np.int64(stop - start)))
                 left = stop - start
                 while True:
                     v = np.uint32(neighbor[e])
@@ -98,51 +97,45 @@ def search(
 
 @compiled_bare
 def _end_of_run(length: np.ndarray, start: np.uint64, last: np.uint64) -> np.uint64:
-    low, high = np.int64(start), np.int64(last) - 1
-    if length[high] == length[start]:
+    """Where the edges end that are as long as the one at ``start``."""
+    if length[np.int64(last) - 1] == length[start]:
         return last
-    while high - low > 1:
-        middle = (low + high) >> 1
-        if length[middle] == length[start]:
-            low = middle
-        else:
-            high = middle
-    return np.uint64(high)
+    return start + np.uint64(np.searchsorted(length[start:last], length[start], "right"))
 
 
 @compiled
 def search_through(
-    edges: CSR,
-    sources: np.ndarray,
-    k: int,
-    limit: float,
-    best: np.ndarray,
-    out: Table,
-    num_rows: int,
+    edges: CSR, sources: np.ndarray, k: int, limit: float, best: np.ndarray, out: Output
 ) -> int:
-    """As ``search``, but only ids below ``num_rows`` are listed, and paths run through the rest.
+    """As ``search``, for a graph with waypoints: nodes that lie on paths but are not listed.
 
-    Those are not bounded in number, so this needs a heap. It holds the next unread edge of each
-    settled node, as its distance, a number that breaks ties, the node and the edge's rank.
+    Any number of those may be settled, so this needs a heap. It holds the next unread edge of each
+    settled node, as its distance, a number that breaks ties, the node and the edge.
     """
     ptr, neighbor, length = edges
-    row, node, index, distance = out
+    row, node, num_listed, index, distance = out
+
+    def push(heap: list[tuple[float, int, int, int]], source: int, u: Any, e: int) -> None:
+        if e < ptr[u + 1]:
+            heapq.heappush(heap, (best[u] + length[e], scramble(source, e), u, e))
+
     longest = 0
     for source in sources:
-        settled, count, owner = [np.int64(source)], 0, row[source]
+        settled, count, owner, heap = [np.int64(source)], 0, row[source], [(np.inf, 0, 0, 0)]
         best[source] = 0.0
-        heap = [(0.0, 0, settled[0], -1)]
-        while heap and count < k:
-            reached, _, u, rank = heapq.heappop(heap)
-            if reached >= limit:
-                break
-            v = np.int64(neighbor[_edge_of_rank(ptr, length, source, u, rank)]) if rank >= 0 else u
-            _offer(heap, ptr, length, source, u, rank + 1, best[u])
+        push(heap, source, settled[0], ptr[source])
+        while count < k and heap[0][0] < limit:
+            reached, _, u, e = heapq.heappop(heap)
+            push(heap, source, u, e + 1)
+            first, degree = ptr[u], ptr[u + 1] - ptr[u]
+            if length[first] == length[first + degree - 1]:
+                e = first + (e - first + _tie_offset(source, u, degree)) % degree
+            v = np.int64(neighbor[e])
             if best[v] == np.inf:
                 best[v] = reached
                 settled.append(v)
-                _offer(heap, ptr, length, source, v, 0, reached)
-                if node[v] < num_rows:
+                push(heap, source, v, ptr[v])
+                if node[v] < num_listed:
                     if index.size:
                         index[owner, count], distance[owner, count] = node[v], reached
                     count += 1
@@ -152,27 +145,3 @@ def search_through(
             index[owner, j], distance[owner, j] = node[source], np.inf
         longest = max(longest, count)
     return longest
-
-
-@inline
-def _edge_of_rank(ptr: np.ndarray, length: np.ndarray, source: int, u: int, rank: int) -> int:
-    """Where all of a node's edges tie, each source starts at another."""
-    degree = ptr[u + 1] - ptr[u]
-    if length[ptr[u]] == length[ptr[u + 1] - 1]:
-        rank = (rank + _tie_offset(np.int64(source), u, degree)) % degree
-    return ptr[u] + rank
-
-
-@inline
-def _offer(
-    heap: list[tuple[float, int, int, int]],
-    ptr: np.ndarray,
-    length: np.ndarray,
-    source: int,
-    u: int,
-    rank: int,
-    reached: float,
-) -> None:
-    if ptr[u] + rank < ptr[u + 1]:
-        tie = scramble(source, ptr[u] + rank)
-        heapq.heappush(heap, (reached + length[ptr[u] + rank], tie, u, rank))

@@ -11,32 +11,18 @@ import torch
 from torch import distributed
 
 T = TypeVar("T")
-_WORDS_AT_ONCE = 2**24
 
 
-class Team:
-    """One process. Searches fill ``zeros`` with their ``share`` of the work, then ``merge`` it."""
+class ProcessGroup:
+    """The processes that fill an array together: each its ``share``, and then all ``merge`` it.
 
-    def share(self, total: int) -> slice:
-        return slice(0, total)
+    If there are several, the array is a temporary file that all the ranks of a host map.
+    """
 
-    def zeros(self, shape: tuple[int, int], dtype: type) -> np.ndarray:
-        return np.zeros(shape, dtype)
-
-    def merge(self, array: np.ndarray) -> None:
-        """Makes every member's part of ``array`` visible to all."""
-
-    def gather(self, value: T) -> list[T]:
-        return [value]
-
-
-ALONE = Team()
-
-
-class Ranks(Team):
-    """All ranks. An array is a temporary file, mapped into memory by all the ranks on a host."""
-
-    def __init__(self) -> None:
+    def __init__(self, is_distributed: bool) -> None:
+        self._rank, self._size, self._num_hosts = 0, 1, 1
+        if not is_distributed:
+            return
         if not distributed.is_initialized():
             raise RuntimeError(
                 "distributed=True needs a process group. Start the script with torchrun, and call "
@@ -54,7 +40,7 @@ class Ranks(Team):
         return slice(total * self._rank // self._size, total * (self._rank + 1) // self._size)
 
     def zeros(self, shape: tuple[int, int], dtype: type) -> np.ndarray:
-        if 0 in shape:
+        if self._size == 1 or 0 in shape:
             return np.zeros(shape, dtype)
         path, size = "", shape[0] * shape[1] * np.dtype(dtype).itemsize
         if self._rank == self._leader:
@@ -63,22 +49,31 @@ class Ranks(Team):
                 # Written out, since a sparse file on a full disk would end in SIGBUS, not an error.
                 file.writelines(bytes(min(size - at, 2**24)) for at in range(0, size, 2**24))
         array: np.ndarray = np.memmap(self.gather(path)[self._leader], dtype, "r+", 0, shape)
-        distributed.barrier(self._all)
+        self.barrier()
         if path:  # it loses its name once all have mapped it, which Windows alone does not allow
             with suppress(PermissionError):
                 os.remove(path)
         return np.asarray(array)
 
     def merge(self, array: np.ndarray) -> None:
-        distributed.barrier(self._all)
+        """Makes every rank's part of an ``array`` from ``zeros`` visible to all."""
+        self.barrier()
         if self._num_hosts > 1:
             # Each word was written on one host and is zero on the others.
-            for words in torch.from_numpy(array.ravel().view(np.int32)).split(_WORDS_AT_ONCE):
+            for words in torch.from_numpy(array.ravel().view(np.int32)).split(2**24):
                 own = words if self._rank == self._leader else torch.zeros_like(words)
                 distributed.all_reduce(own, group=self._all)
-        distributed.barrier(self._all)
+        self.barrier()
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self._size
-        distributed.all_gather_object(values, value, self._all)
+        if self._size > 1:
+            distributed.all_gather_object(values, value, self._all)
         return values
+
+    def barrier(self) -> None:
+        if self._size > 1:
+            distributed.barrier(self._all)
+
+
+SINGLE_PROCESS = ProcessGroup(is_distributed=False)

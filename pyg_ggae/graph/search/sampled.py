@@ -1,7 +1,7 @@
 """True and latent distances from a sample of the nodes, for scores and pictures."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import scipy
@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from pyg_ggae import _checks
+from pyg_ggae._devices import as_numpy
 from pyg_ggae.graph.reading.clean import Graph, clean
 from pyg_ggae.graph.reading.convert import as_data, is_square
 from pyg_ggae.graph.reading.ids import as_mask
 from pyg_ggae.graph.reading.lengths import VALUES, EdgeLength
-from pyg_ggae.graph.reading.names import Names, by_node, positions_of
+from pyg_ggae.graph.reading.names import by_node, positions_of
 from pyg_ggae.graph.reading.read import graph_labels, read_edges, remembered, type_counts
 from pyg_ggae.graph.search.full import distances_by_id
 from pyg_ggae.typing import ArrayLike, Codes, GraphLike
@@ -22,20 +23,24 @@ ALL_SOURCES = 3500  # up to this many nodes, every one is a source
 _SCIPY_NAMES = {"l2": "euclidean", "linf": "chebyshev", "cosine": "euclidean"}
 
 
-class Measured(Protocol):
-    """An ``Embedding``."""
+class HasEmbedding(Protocol):
+    """An ``Embedding``, which this layer cannot import."""
 
     z: Tensor
     metric: str
 
 
-Scored = Codes | np.ndarray | Measured  # what a score or a picture is of
+Scored = Codes | np.ndarray | HasEmbedding  # what a score or a picture is of
 
 
 class SourceDistances:
     """Yields each source with its true and its latent distances to all nodes.
 
     In a batch of graphs, the nodes of other graphs are infinitely far in both.
+
+    Attributes:
+        z: The float64 embedding, in the order of the reference's nodes.
+        reference: The cleaned graph, or a matrix of true distances.
     """
 
     def __init__(
@@ -48,23 +53,30 @@ class SourceDistances:
         node_type: str | None = None,
         metric: str = "l2",
     ) -> None:
-        metric = getattr(z, "metric", metric)  # an Embedding brings its own
-        self.metric = _checks.metric(metric)
-        self.reference: np.ndarray | Graph
-        self._graph_of = None
-        order: np.ndarray | slice = slice(None)
-        if _is_distance_matrix(reference, edge_length):
-            z, self.reference = _rows_and_names(z)[0], _distance_matrix(reference)
-            joined = np.isfinite(self.reference).sum(1) > 1
+        self.metric = _checks.metric(getattr(z, "metric", metric))  # an Embedding brings its own
+        labels = names = None
+        if isinstance(reference, Graph):
+            self.reference: np.ndarray | Graph = reference
+        elif _is_distance_matrix(reference, edge_length):
+            self.reference = _distance_matrix(reference)
         else:
-            z, graph, labels, order = lined_up(z, reference, edge_length, node_type)
-            self.reference = graph
+            data = as_data(reference)
+            edge_length = remembered(getattr(z, "length_source", None), edge_length)
+            self.reference = clean(read_edges(data, edge_length, node_type)).require_edges()
+            labels, names = graph_labels(data, node_type), getattr(data, "node_names", None)
+            counts = type_counts(data, node_type)
+            z = stacked(z, counts) if counts else by_node(z, names, "z")
+        self._graph_of = None
+        if isinstance(graph := self.reference, Graph):
             component = graph.component[graph.bfs_id[: graph.num_rows]]
             joined = np.bincount(component)[component] > 1
             if labels is not None and _is_constant_within(labels, component):
                 self._graph_of = labels  # else it is a label of another kind, with edges across it
-        self.size = len(joined)
-        self.z = as_rows(z, self.size, order)
+        else:
+            joined = np.isfinite(graph).sum(1) > 1
+        z, own = _rows_and_names(z)
+        order = slice(None) if own is None or names is None else positions_of(names, own, "z")
+        self.z, self.size = as_rows(z, len(joined), order), len(joined)
         if self.metric == "cosine":  # the chord between unit vectors grows with their angle
             self.z = self.z / np.linalg.norm(self.z, axis=1, keepdims=True).clip(min=1e-300)
         if sources is not None:
@@ -97,28 +109,7 @@ class SourceDistances:
             yield some, latent
 
 
-class LinedUp(NamedTuple):
-    z: Any
-    graph: Graph
-    labels: np.ndarray | None  # of the graphs of a batch
-    order: np.ndarray | slice  # the row of z for each node of the graph
-
-
-def lined_up(
-    z: Any, reference: GraphLike | Graph, edge_length: EdgeLength, node_type: str | None
-) -> LinedUp:
-    """Reads a graph to compare ``z`` with. An ``Embedding`` says how its lengths were read."""
-    if isinstance(reference, Graph):
-        return LinedUp(_rows_and_names(z)[0], reference, None, slice(None))
-    data = as_data(reference)
-    edge_length = remembered(getattr(z, "length_source", None), edge_length)
-    counts, wanted = type_counts(data, node_type), getattr(data, "node_names", None)
-    z, names = _rows_and_names(stacked(z, counts) if counts else by_node(z, wanted, "z"))
-    order = slice(None) if names is None or wanted is None else positions_of(wanted, names, "z")
-    return LinedUp(z, as_graph(data, edge_length, node_type), graph_labels(data, node_type), order)
-
-
-def _rows_and_names(z: Any) -> tuple[Any, Names | None]:
+def _rows_and_names(z: Any) -> tuple[Any, list | None]:
     if isinstance(z, Mapping):  # as ``extend`` gives them
         return np.stack([as_float64(row) for row in z.values()]), list(z)
     return (z.z, z.names) if hasattr(z, "length_source") else (z, None)
@@ -168,12 +159,6 @@ def relative_errors(true: np.ndarray, latent: np.ndarray) -> np.ndarray:
     return np.abs(latent[counted] / true[counted] - 1)
 
 
-def as_graph(data: GraphLike | Graph, edge_length: EdgeLength, node_type: str | None) -> Graph:
-    if isinstance(data, Graph):
-        return data
-    return clean(read_edges(data, edge_length, node_type)).require_edges()
-
-
 def as_rows(z: ArrayLike, num_nodes: int, order: np.ndarray | slice = slice(None)) -> np.ndarray:
     z = as_float64(z)[order]
     if z.ndim != 2 or len(z) != num_nodes:
@@ -187,9 +172,7 @@ def as_rows(z: ArrayLike, num_nodes: int, order: np.ndarray | slice = slice(None
 
 
 def as_float64(values: ArrayLike) -> np.ndarray:
-    if isinstance(values, Tensor):
-        values = values.detach().cpu().double().numpy()
-    return np.asarray(values, np.float64)
+    return np.asarray(as_numpy(values), np.float64)
 
 
 def _distance_matrix(reference: Any) -> np.ndarray:

@@ -7,29 +7,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.landmarks.stress import NeighborTable
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.graph.table.nearest import nearest
-from pyg_ggae.graph.table.spacing import spacing
+from pyg_ggae.graph.table.nearest import nearest_arrays
 from pyg_ggae.graph.table.target import refined_coordinates
 from pyg_ggae.typing import Store
 
 
 def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
     """The table of ``graph``, padded to exactly ``k`` columns."""
-    index, distance = (part.numpy() for part in nearest(graph, k, radius))
-    own = np.arange(graph.num_nodes, dtype=np.int32)
-    padding = ((0, 0), (0, k - index.shape[1]))
-    sizes, width = graph.sizes, spacing(distance, graph.length)
+    table, own = nearest_arrays(graph, k, radius), np.arange(graph.num_nodes, dtype=np.int32)
+    padding = ((0, 0), (0, k - table.node.shape[1]))
     arrays = {
-        "geodesic_offset": np.pad(index - own[:, None], padding),
-        "geodesic_distance": np.pad(distance, padding, constant_values=np.inf),
-        "geodesic_spacing": width,
-        "geodesic_coordinates": refined_coordinates(graph, NeighborTable(index, distance, width)),
+        "geodesic_offset": np.pad(table.node - own[:, None], padding),
+        "geodesic_distance": np.pad(table.distance, padding, constant_values=np.inf),
+        "geodesic_spacing": table.spacing,
+        "geodesic_coordinates": refined_coordinates(graph, table),
         "geodesic_root": graph.roots - own,
         "geodesic_rank": np.stack([own, own[::-1]], axis=1),
         # Its length tells a batch how many components it has, with no look at the device.
-        "geodesic_component_size": sizes[sizes > 1],
+        "geodesic_component_size": graph.sizes[graph.sizes > 1],
     }
     return {name: torch.from_numpy(value) for name, value in arrays.items()}
 

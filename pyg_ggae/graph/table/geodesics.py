@@ -11,6 +11,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from pyg_ggae import _archive, _checks
+from pyg_ggae._devices import as_numpy
 from pyg_ggae.graph.landmarks.stress import NeighborTable
 from pyg_ggae.graph.reading.clean import Fingerprint, Graph, clean
 from pyg_ggae.graph.reading.convert import as_data
@@ -29,24 +30,19 @@ from pyg_ggae.graph.reading.read import (
     remembered,
     type_counts,
 )
-from pyg_ggae.graph.search.processes import ALONE, Ranks, Team
+from pyg_ggae.graph.search.processes import SINGLE_PROCESS, ProcessGroup
 from pyg_ggae.graph.table.induced import induce, is_pair
-from pyg_ggae.graph.table.nearest import DEFAULT_K, MAX_PAIRS, k_by_degree, nearest, nearest_arrays
+from pyg_ggae.graph.table.nearest import DEFAULT_K, MAX_PAIRS, k_by_degree, nearest_arrays
 from pyg_ggae.graph.table.propagation import SparseMatrix, adjacency, propagate, unit_rows_
 from pyg_ggae.graph.table.spacing import spacing
 from pyg_ggae.graph.table.target import refined_coordinates
 from pyg_ggae.typing import GraphLike
 
+_ON_HOST = ("edge_filter", "node_mask", "scaffold_index", "scaffold_length")  # never moved by to()
+# What a file holds. One of format version 1 lacks the optional tensors and the added settings.
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
-_ON_HOST = (
-    "edge_filter",
-    "node_mask",
-    "scaffold_index",
-    "scaffold_length",
-)  # tensors that never move
 _OPTIONAL = (*_ON_HOST, "batch")
 _SETTINGS = ("k", "radius", "node_type", "edge_types", "fingerprint")
-# Those that older files lack.
 _ADDED_SETTINGS = ("type_counts", "names", "length_source", "foreign_ids", "is_directed")
 
 
@@ -115,7 +111,10 @@ class Geodesics:
         max_pairs: int = MAX_PAIRS,
         distributed: bool = False,
     ) -> None:
-        self.k, self.radius = check_bounds(DEFAULT_K if k == "degree" else k, radius)
+        if k is None and radius is None:
+            raise ValueError("k and radius are both None, which would store all pairs. Set either.")
+        self.k = None if k is None else _checks.count("k", DEFAULT_K if k == "degree" else k)
+        self.radius = None if radius is None else _checks.positive("radius", radius, or_zero=True)
         data = as_data(data)
         edges = read_edges(data, edge_length, node_type, edge_types)
         self.names: list[Hashable] | None = getattr(data, "node_names", None)
@@ -131,16 +130,15 @@ class Geodesics:
         self.node_mask = _node_mask(node_mask, self.names)
         graph = clean(edges, self.node_mask, edge_mask)
         del edges
-        team = Ranks() if distributed else ALONE
-        if len(set(team.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
+        group = ProcessGroup(distributed)
+        if len(set(group.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
             raise ValueError("The ranks hold different graphs or settings. Give all the same.")
         graph.require_edges()
         if k == "degree":
             self.k = k_by_degree(graph, int(max_pairs))
         gpu = None if distributed else gpu_of(data)
-        index, distance = nearest(graph, self.k, self.radius, int(max_pairs), team)
-        self.index, self.distance = index.to(gpu), distance.to(gpu)
-        self.spacing = torch.from_numpy(spacing(distance.numpy(force=True), graph.length)).to(gpu)
+        table = nearest_arrays(graph, self.k, self.radius, int(max_pairs), group)
+        self.index, self.distance, self.spacing = (torch.from_numpy(part).to(gpu) for part in table)
         self.fingerprint = graph.fingerprint
         self._graph: Graph | None = None if distributed else graph
         self.scaffold_index = self.scaffold_length = None
@@ -153,8 +151,8 @@ class Geodesics:
         labels = graph_labels(data, node_type)
         self.batch = None if labels is None else torch.tensor(labels).to(gpu)
         self._coordinates: Tensor | None = None
-        # The target on the host, or until then its graph. Copies of the table share the list.
-        self._target: list[Graph | Tensor] = [self._refined(graph, team) if distributed else graph]
+        # The graph, until first use replaces it by the target. Copies of the table share the list.
+        self._target: list[Graph | Tensor] = [self._refined(graph, group) if distributed else graph]
 
     @property
     def num_nodes(self) -> int:
@@ -174,7 +172,7 @@ class Geodesics:
         if self._coordinates is None:
             found = self._target[0]
             if isinstance(found, Graph):
-                found = self._target[0] = self._refined(found, ALONE)
+                found = self._target[0] = self._refined(found, SINGLE_PROCESS)
             self._coordinates = found.to(self.device)
         return self._coordinates
 
@@ -204,17 +202,14 @@ class Geodesics:
 
     def as_arrays(self) -> NeighborTable:
         """``index``, ``distance`` and ``spacing`` as NumPy arrays."""
-        return NeighborTable(
-            *(part.numpy(force=True) for part in (self.index, self.distance, self.spacing))
-        )
+        return NeighborTable(*map(as_numpy, (self.index, self.distance, self.spacing)))
 
-    def _refined(self, graph: Graph, team: Team) -> Tensor:
+    def _refined(self, graph: Graph, group: ProcessGroup) -> Tensor:
         table = self.as_arrays()
         if graph.num_rows < graph.num_nodes:  # the refinement moves the waypoints too
             graph = replace(graph, num_rows=graph.num_nodes)
             table = nearest_arrays(graph)
-        found = refined_coordinates(graph, table, team)
-        return torch.from_numpy(found[: self.num_nodes])
+        return torch.from_numpy(refined_coordinates(graph, table, group)[: self.num_nodes])
 
     def induced(self, n_id: Tensor) -> tuple[Tensor, Tensor]:
         """The stored pairs with both ends in ``n_id``, as ``(edge_index, distance)``.
@@ -260,9 +255,8 @@ class Geodesics:
         copied, z = copy.copy(self), z.to(self.device)
         straight = torch.stack([(z[ids] - z).norm(dim=1) for ids in self.index.T], dim=1)
         copied.distance = straight.float().where(self.distance.isfinite(), torch.inf)
-        copied.spacing = torch.from_numpy(
-            spacing(copied.distance.numpy(force=True), np.ones(1, np.float32))
-        ).to(self.device)
+        width = spacing(as_numpy(copied.distance), np.ones(1, np.float32))
+        copied.spacing = torch.from_numpy(width).to(self.device)
         return copied
 
     def check_graph(self, data: GraphLike, edges: bool = True) -> None:
@@ -277,7 +271,7 @@ class Geodesics:
             return
         graph = clean(read_edges(data, "hops", *types))
         same = graph.fingerprint.listed in (0, self.fingerprint.listed, self.fingerprint.kept)
-        what = "edges differ (if they are meant to, give the loader check_graph=False)"
+        what = "the edges differ (if they are meant to, give the loader check_graph=False)"
         self._require(graph.num_rows, same, what)
 
     def save(self, path: _archive.PathLike) -> None:
@@ -307,10 +301,8 @@ class Geodesics:
         self.edge_types = _archive.as_names(header["edge_types"])
         self.fingerprint = Fingerprint(*header["fingerprint"])
         self._coordinates, self._target = None, [tensors["coordinates"]]
-        for name in _OPTIONAL:
-            setattr(self, name, tensors.get(name))
-        for name in _TENSORS:
-            setattr(self, name, tensors[name])
+        for name in (*_TENSORS, *_OPTIONAL):
+            setattr(self, name, tensors.get(name) if name in _OPTIONAL else tensors[name])
         one_type = {self.node_type: self.num_nodes} if self.node_type else {}
         self.type_counts = header.get("type_counts", one_type)
         self.names = _archive.as_names(header.get("names"))
@@ -322,30 +314,26 @@ class Geodesics:
             edges = read_edges(data, edge_length, self.node_type, self.edge_types)
             graph = clean(edges, _node_mask(node_mask, self.names), edge_mask)
             same = graph.fingerprint.lengths == self.fingerprint.lengths
-            self._require(graph.num_rows, same, "edges, lengths or masks differ")
+            self._require(graph.num_rows, same, "the edges, lengths or masks differ")
             self._graph, labels = graph, graph_labels(data, self.node_type)
             self.batch = self.batch if labels is None else torch.tensor(labels)
         return self
 
     def _require(self, num_nodes: int, same: bool = True, what: str = "") -> None:
         if num_nodes != self.num_nodes:
-            reason = f"it has {self.num_nodes} nodes and this graph has {num_nodes}"
-        elif not same:
-            reason = f"the {what}"
-        else:
-            return
-        raise ValueError(
-            f"The table was built for another graph: {reason}. Build it anew with Geodesics(data)."
-        )
+            same, what = False, f"it has {self.num_nodes} nodes and this graph has {num_nodes}"
+        if not same:
+            raise ValueError(
+                f"The table was built for another graph: {what}. Build it anew with "
+                "Geodesics(data)."
+            )
 
     def __repr__(self) -> str:
         return f"Geodesics(num_nodes={self.num_nodes}, k={self.k}, radius={self.radius})"
 
 
 def _node_mask(mask: Tensor | None, names: Names | None) -> Tensor | None:
-    if mask is None or isinstance(mask, Tensor):
-        return mask if mask is None else mask.cpu().clone()
-    return torch.tensor(np.asarray(by_node(mask, names, "node_mask")))
+    return None if mask is None else torch.tensor(as_numpy(by_node(mask, names, "node_mask")))
 
 
 def _scaffold(scaffold: GraphLike, names: Names | None, graph: Graph) -> tuple[Tensor, Tensor]:
@@ -367,12 +355,3 @@ def _scaffold(scaffold: GraphLike, names: Names | None, graph: Graph) -> tuple[T
             "both on the same nodes, and set num_nodes on each."
         )
     return torch.tensor(extra.ends), torch.tensor(extra.length)
-
-
-def check_bounds(k: int | None, radius: float | None) -> tuple[int | None, float | None]:
-    if k is None and radius is None:
-        raise ValueError("k and radius are both None, which would store all pairs. Set either.")
-    return (
-        None if k is None else _checks.count("k", k),
-        None if radius is None else _checks.positive("radius", radius, or_zero=True),
-    )
