@@ -10,8 +10,8 @@ from pyg_ggae.graph.reading.ids import as_mask
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.typing import Kind
 
-_FAR = 2  # companions from afar, which with their anchor span a triangle of its component
-_FEWEST = 8  # companions a batch; a pair or two always fit some scale, and would teach nothing
+_FAR = 2  # random companions; with their anchor they span a triangle, the least that has a shape
+_FEWEST = 8  # companions in a batch; one or two pairs fit some scale of any z, and teach nothing
 
 
 class Companions:

@@ -10,7 +10,7 @@ from torch_geometric.utils import is_sparse, is_undirected, to_undirected
 
 from pyg_ggae.graph.reading import features
 from pyg_ggae.graph.reading.features import Features, as_matrix
-from pyg_ggae.graph.reading.read import MATRICES, connectivity
+from pyg_ggae.graph.reading.read import MATRICES, connectivity, edge_attribute
 from pyg_ggae.typing import PyGData, Store
 
 # By edge store: the name of its sparse matrix, and its layout (None for a SparseTensor).
@@ -23,7 +23,7 @@ def with_edge_index(data: PyGData) -> tuple[PyGData, Forms]:
     data, forms = copy.copy(data), {}
     for i, store in enumerate(data.edge_stores):
         index, value = connectivity(store)
-        name = next((key for key in MATRICES if key in store), None)
+        name = edge_attribute(store)
         if name is not None and is_sparse(store[name]):
             forms[i] = name, store[name].layout if isinstance(store[name], Tensor) else None
             if value is not None:

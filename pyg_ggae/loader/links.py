@@ -12,7 +12,7 @@ from torch_geometric.typing import InputEdges
 
 from pyg_ggae._devices import as_numpy
 from pyg_ggae.graph.reading.ids import as_ids, check_range
-from pyg_ggae.graph.reading.read import EdgeType
+from pyg_ggae.graph.reading.read import EdgeType, count_nodes
 from pyg_ggae.typing import PyGData
 
 
@@ -34,7 +34,7 @@ class Links:
     ) -> None:
         self.edge_type, index = _type_and_index(data, edge_label_index)
         self.node_types = (None, None) if self.edge_type is None else self.edge_type[::2]
-        self._sizes = [(data[kind] if kind else data).num_nodes for kind in self.node_types]
+        self._sizes = [count_nodes(data, kind) for kind in self.node_types]
         index = torch.as_tensor(index)
         if index.dim() != 2 or index.size(0) != 2 or not index.size(1):
             raise ValueError(

@@ -14,8 +14,8 @@ def padded(
 ) -> tuple[SamplerOutput, Tensor]:
     """``found`` with each hop at its greatest possible size, and which of its nodes are padding.
 
-    ``most_first`` bounds the anchors with their companions. A padding node repeats the first node,
-    and each hop ends in one. Padding edges join only those, so no real node gets a message more.
+    ``most_first`` bounds the anchors with their companions. Padding nodes repeat the first node.
+    Each hop ends in one, and padding edges join only those, so no real node gets their messages.
     """
     most = np.array(list(accumulate(fanouts, mul, initial=most_first)))
     num_nodes, num_edges = most + bool(fanouts), most[1:]

@@ -1,13 +1,11 @@
 """The sampler behind ``GeodesicLoader``: anchors, their companions, then hops for a GNN."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import HeteroData
 from torch_geometric.sampler import (
     BaseSampler,
     HeteroSamplerOutput,
@@ -16,14 +14,15 @@ from torch_geometric.sampler import (
 )
 
 from pyg_ggae import _checks
-from pyg_ggae.graph.reading.read import EdgeType, checked_ends, connectivity
+from pyg_ggae.graph.reading.read import EdgeType, checked_ends, connectivity, count_nodes
 from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.hops import add_new, by_target, sample_edges
 from pyg_ggae.loader.links import Links
+from pyg_ggae.typing import PyGData
 
 NumNeighbors = Sequence[int] | Mapping[EdgeType, Sequence[int]]
 _PLAIN = (None, None, None)  # the one edge type of a homogeneous graph
-_NO_NODES = np.empty(0, np.int64)
+_NO_NODES, _NO_EDGES = np.empty(0, np.int64), np.empty((3, 0), np.int64)
 
 
 class GeodesicSampler(BaseSampler):
@@ -31,7 +30,7 @@ class GeodesicSampler(BaseSampler):
 
     def __init__(
         self,
-        data: Data | HeteroData,
+        data: PyGData,
         companions: Companions | None,
         links: Links | None,
         num_neighbors: NumNeighbors,
@@ -45,7 +44,7 @@ class GeodesicSampler(BaseSampler):
         self.num_hops = max(map(len, self.fanouts.values()), default=0)
         self.columns = {}
         for key, store in stores.items() if self.num_hops else ():
-            sizes = [(data[end] if self.hetero else data).num_nodes for end in key[::2]]
+            sizes = [count_nodes(data, kind) for kind in key[::2]]
             index = checked_ends(connectivity(store)[0], *sizes)
             self.columns[key] = by_target(index[0], index[1], sizes[1])
 
@@ -78,7 +77,7 @@ class GeodesicSampler(BaseSampler):
         for kind, companions in self.companions(nodes, random).items() if self.companions else ():
             nodes[kind] = add_new(nodes[kind], companions)[0]
         bounds = {kind: [0, len(found)] for kind, found in nodes.items()}
-        hops: dict[Any, list[np.ndarray]] = defaultdict(list)
+        hops: dict[Any, list[np.ndarray]] = {key: [] for key in self.fanouts}
 
         for hop in range(self.num_hops):
             for key, columns in self.columns.items():
@@ -91,11 +90,11 @@ class GeodesicSampler(BaseSampler):
             for kind, found in nodes.items():
                 bounds[kind].append(len(found))
 
-        joined = {key: _join(hops[key]) for key in self.fanouts}
+        joined = {key: torch.from_numpy(np.hstack([_NO_EDGES, *hops[key]])) for key in hops}
         fields: dict[str, dict[Any, Any]] = {
             "node": {kind: torch.from_numpy(found) for kind, found in nodes.items()},
             "num_sampled_nodes": {kind: np.diff(ends).tolist() for kind, ends in bounds.items()},
-            "num_sampled_edges": {key: [part.shape[1] for part in hops[key]] for key in joined},
+            "num_sampled_edges": {key: [part.shape[1] for part in hops[key]] for key in hops},
         }
         for i, name in enumerate(("row", "col", "edge")):
             fields[name] = {key: edges[i] for key, edges in joined.items()}
@@ -107,10 +106,6 @@ class GeodesicSampler(BaseSampler):
 
     def sample_from_edges(self, *_: Any, **__: Any) -> SamplerOutput:
         raise TypeError("For links, give GeodesicLoader an edge_label_index.")
-
-
-def _join(parts: list[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.hstack([np.empty((3, 0), np.int64), *parts]))
 
 
 def _fanouts(num_neighbors: NumNeighbors, edge_types: list[Any]) -> dict[Any, list[int]]:

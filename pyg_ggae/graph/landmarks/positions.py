@@ -50,7 +50,7 @@ def _positions(
     kept = clean(edges, node_mask, edge_mask)
     if node_mask is not None and not node_mask.any():
         raise ValueError("node_mask holds out every node. Mark the nodes to keep as True.")
-    landmarks = _landmarks(kept, width)
+    landmarks = Landmarks(kept, least=_LANDMARKS_AN_AXIS * width)
     out = landmarks.coordinates(width)
     component = kept.component[kept.bfs_id]
     largest = out[component == kept.sizes.argmax()].astype(np.float64)
@@ -65,11 +65,11 @@ def _positions(
             root[nodes] = kept.node[kept.bounds[label]]
         if len(alone := new[host < 0]):
             rest = clean(edges, np.isin(np.arange(len(out)), alone), edge_mask)
-            out[alone] = _landmarks(rest, width).coordinates(width)[alone]
+            out[alone] = Landmarks(rest, least=_LANDMARKS_AN_AXIS * width).coordinates(width)[alone]
             root[alone] = rest.roots[alone]
 
-    # Each component has a frame of its own, so each gets a centre of its own. That goes by the id
-    # of its first node, which later nodes do not change.
+    # All components lie around the origin, so the smaller ones are moved off in random directions.
+    # A direction follows from the id of the component's first node, so later nodes change none.
     away = root != kept.node[kept.bounds[kept.sizes.argmax()]]
     if away.any():
         random = np.random.default_rng(0)
@@ -79,43 +79,37 @@ def _positions(
     return out, size
 
 
-def _landmarks(graph: Graph, width: int) -> Landmarks:
-    """The target's, if they are enough. On a small world, others would span other axes than its."""
-    return Landmarks(graph, least=_LANDMARKS_AN_AXIS * width)
-
-
 def _reach(
     new: np.ndarray, whole: Graph, kept: Graph, landmarks: Landmarks
 ) -> tuple[np.ndarray, np.ndarray]:
     """The component of ``kept`` that each new node joins, or −1, and its landmark distances.
 
-    A connected group of new nodes joins the largest component that it touches. Its paths run to a
-    node of that, and from there as they did before, so that it sees the distances of the old frame.
+    A connected group of new nodes joins the largest component that it touches. Once a path enters
+    that component it uses old edges only, since the old positions know of no short cuts.
     """
     index, length = whole.edges()
-    index, length = np.hstack([index, index[::-1]]), np.tile(length, 2).astype(np.float64)
+    index, length = np.hstack([index, index[::-1]]), np.tile(length, 2)
     number = np.full(whole.num_nodes, -1)
     number[new] = np.arange(len(new))
     source, target = number[index]
     inner = (source >= 0) & (target >= 0)
     count, total = len(landmarks.distance), len(new) + len(landmarks.distance)
-    among = scipy.sparse.csr_array(
-        (np.ones(inner.sum()), (source[inner], target[inner])), (len(new),) * 2
-    )
-    num_groups, group = scipy.sparse.csgraph.connected_components(among, directed=False)
+    among = clean(Edges(np.stack([source, target])[:, inner], length[inner], len(new)))
+    group = among.component[among.bfs_id]
 
     bfs_id = kept.bfs_id[index[0]]
     touched = kept.component[bfs_id]
     entry = (source < 0) & (target >= 0) & (kept.sizes[touched] > 1)
     by_size = np.argsort(kept.sizes, kind="stable")
-    best = np.full(num_groups, -1)
+    best = np.full(len(among.sizes), -1)
     np.maximum.at(best, group[target[entry]], by_size.argsort()[touched[entry]])
     host = np.where(best >= 0, by_size[best], -1)[group]
     entry[entry] = touched[entry] == host[target[entry]]
 
     # One extra node for each row of landmarks, with an edge to every new node at the border.
     first = np.full((len(new), count), np.inf)
-    np.minimum.at(first, target[entry], landmarks.distance.T[bfs_id[entry]] + length[entry, None])
+    offered = landmarks.distance.T[bfs_id[entry]] + length[entry, None].astype(np.float64)
+    np.minimum.at(first, target[entry], offered)
     border, row = np.nonzero(np.isfinite(first))
     ends = np.hstack([source[inner], len(new) + row]), np.hstack([target[inner], border])
     matrix = scipy.sparse.csr_array(

@@ -2,7 +2,7 @@
 
 Beside PyG's attributes, the result may have:
 
-- ``node_names``. Such a graph has no other values by node than ``x`` and ``pos``.
+- ``node_names``. Its only other attributes by node are then ``x`` and ``pos``.
 - ``column_names`` of ``x``, and the ``_x_metric`` in which its rows were joined as points.
   PyG does not collate a private name, so such a graph can share a batch with any other.
 - ``is_matrix``, if ``edge_length`` holds a matrix's entries, whose meaning the user has yet to say.

@@ -77,10 +77,10 @@ def has_foreign_ids(data: PyGData, node_type: str | None) -> bool:
 
 
 def edge_filter(ends: np.ndarray) -> Tensor:
-    """A Bloom filter of the edges, of at most a megabyte. A large graph enters a sample of them."""
+    """A Bloom filter of at most a megabyte, by which to tell this graph's edges from another's."""
     wanted = max(64, _BITS_AN_EDGE * ends.shape[1])
     words = np.zeros(1 + -(-min(wanted, _MOST_BITS) // 64), np.int64)
-    words[0] = 2 ** (-(-wanted // _MOST_BITS) - 1).bit_length()  # one edge in so many is entered
+    words[0] = 2 ** (-(-wanted // _MOST_BITS) - 1).bit_length()  # it samples one edge in so many
     _look_up(words, np.ascontiguousarray(ends), True)
     return torch.from_numpy(words)
 

@@ -21,7 +21,7 @@ _PYG_NAMES |= {"x", "pos", "batch", "ptr", "n_id", "input_id", "node_type", "nod
 _RANGE = (1e-30, 1e30)
 
 
-def default_source(store: Store, index: Tensor, matrix: str | None, value: Tensor | None) -> str:
+def default_source(store: Store, index: Tensor, value: Tensor | None, matrix: str | None) -> str:
     """Where the lengths are if the user has not said: an attribute, ``"pos"`` or ``"hops"``.
 
     ``value`` holds the entries of the sparse attribute ``matrix``, if the edges come from one.
@@ -59,7 +59,7 @@ def default_source(store: Store, index: Tensor, matrix: str | None, value: Tenso
         return "hops"
     if "face" in store:
         return "pos"
-    if (read_lengths(store, store, index, None, "pos") == 1).all():  # both readings agree
+    if (read_lengths(store, index, None, store, "pos") == 1).all():  # both readings agree
         return "hops"
     raise ValueError(
         "The nodes have positions, but the edges have no lengths. Pass edge_length='pos' to "
@@ -86,7 +86,7 @@ def _has_a_number_an_edge(store: Store, key: str, num_edges: int) -> bool:
 
 
 def _matrix_lengths(store: Store, index: Tensor, source: str) -> np.ndarray:
-    """A zero is no edge, unless the user says that the entries are lengths."""
+    """The lengths of a square matrix's entries. In hops a zero is no edge; as a value it is one."""
     entries = as_column(store.edge_length, index.size(1), "The matrix")
     if source == "hops":
         return np.where((entries != 0) & (entries != np.inf), np.float32(1), np.float32(np.inf))
@@ -104,7 +104,7 @@ def _matrix_lengths(store: Store, index: Tensor, source: str) -> np.ndarray:
 
 
 def read_lengths(
-    store: Store, nodes: Store, index: Tensor, value: Tensor | None, source: str
+    store: Store, index: Tensor, value: Tensor | None, nodes: Store, source: str
 ) -> np.ndarray:
     """One length an edge, from an attribute of ``store``, from ``nodes.pos`` or in hops.
 

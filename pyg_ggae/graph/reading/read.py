@@ -15,12 +15,12 @@ from torch_geometric.utils import is_sparse
 from pyg_ggae.graph.reading import lengths
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.typing import GraphLike, MatrixLike, PyGData, Store
+from pyg_ggae.typing import GraphLike, Kind, MatrixLike, PyGData, Store
 
 EdgeType = tuple[str, str, str]
 
 MATRICES = ("edge_index", "adj_t", "adj")  # where edges are looked for, in this order
-# The sources of lengths that came as a tensor, and of a graph that had none and so counts hops.
+# Edges.source if the lengths came as a tensor, and if the graph had none and so counts hops.
 GIVEN, NO_LENGTHS = "as given", "hops, by default"
 
 
@@ -41,38 +41,36 @@ def read_edges(
     edge_types: Sequence[EdgeType] | None = None,
 ) -> Edges:
     """Reads any graph. The nodes of several types are numbered one type after another."""
-    data, num_waypoints = as_data(data), 0
+    data, waypoints = as_data(data), {}
     if isinstance(data, HeteroData):
-        types = choose_types(data, node_type, edge_types)
-        stores = [data[key] for key in types.edge_types]
-        parts = [connectivity(store) for store in stores]
-        counts = {kind: _count_type(data, kind) for kind in (*types.embedded, *types.waypoints)}
+        counts, types = type_counts(data, node_type), chosen_edge_types(data, node_type, edge_types)
+        waypoints = {k: count_nodes(data, k) for key in types for k in key[::2] if k not in counts}
+        counts |= waypoints
         first = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
+        parts = [(data[key], *connectivity(data[key])) for key in types]
         ends = [
             checked_ends(index, counts[a], counts[b]) + np.array([[first[a]], [first[b]]])
-            for (a, _, b), (index, _) in zip(types.edge_types, parts, strict=True)
+            for (a, _, b), (_, index, _) in zip(types, parts, strict=True)
         ]
-        num_nodes, num_waypoints = sum(counts.values()), sum(counts[k] for k in types.waypoints)
-        nodes = data[types.embedded[0]] if len(counts) == 1 else {}
+        num_nodes, nodes = sum(counts.values()), data[types[0][0]] if len(counts) == 1 else {}
     elif node_type is not None or edge_types is not None:
         raise ValueError("node_type and edge_types apply to HeteroData only. Leave them out.")
     else:
-        stores, parts, nodes = [data], [connectivity(data)], data
-        num_nodes = int(data.num_nodes or parts[0][0].numpy(force=True).max(initial=-1) + 1)
-        ends = [checked_ends(parts[0][0], num_nodes, num_nodes)]
+        (index, value), nodes = connectivity(data), data
+        num_nodes = int(data.num_nodes or index.numpy(force=True).max(initial=-1) + 1)
+        parts, ends = [(data, index, value)], [checked_ends(index, num_nodes, num_nodes)]
     if num_nodes >= 2**31:
         raise ValueError(f"The graph has {num_nodes:,} nodes; the limit is 2**31 - 1.")
 
-    index = _joined(ends)
     if is_default := edge_length is None:
-        edge_length = _default_source(stores, parts)
+        edge_length = _default_source(parts)
     if isinstance(edge_length, str):
-        each = zip(stores, parts, strict=True)
-        length = _joined([lengths.read_lengths(s, nodes, *part, edge_length) for s, part in each])
+        length = _joined([lengths.read_lengths(*part, nodes, edge_length) for part in parts])
     else:
-        length, edge_length = lengths.as_column(edge_length, index.shape[1], "edge_length"), GIVEN
+        num_edges = sum(part.shape[1] for part in ends)
+        length, edge_length = lengths.as_column(edge_length, num_edges, "edge_length"), GIVEN
     source = NO_LENGTHS if is_default and edge_length == "hops" else edge_length
-    return Edges(index, lengths.checked(length), num_nodes, num_waypoints, source)
+    return Edges(_joined(ends), lengths.checked(length), num_nodes, sum(waypoints.values()), source)
 
 
 def walks_for_hops(
@@ -97,11 +95,8 @@ def remembered(source: str | None, edge_length: EdgeLength) -> EdgeLength:
     return source if edge_length is None and source != NO_LENGTHS else edge_length
 
 
-def _default_source(stores: list[Store], parts: list[tuple[Tensor, Tensor | None]]) -> str:
-    sources = {
-        lengths.default_source(store, index, next((k for k in MATRICES if k in store), None), value)
-        for store, (index, value) in zip(stores, parts, strict=True)
-    }
+def _default_source(parts: list[tuple[Store, Tensor, Tensor | None]]) -> str:
+    sources = {lengths.default_source(*part, edge_attribute(part[0])) for part in parts}
     if len(sources) > 1:
         raise ValueError(
             f"Only some edge types have lengths in {max(sources - {'hops'})}. Give the others "
@@ -122,20 +117,10 @@ def checked_ends(edge_index: Tensor, num_sources: int, num_targets: int) -> np.n
     return index
 
 
-class Types(NamedTuple):
-    """The part of a ``HeteroData`` that the geometry covers."""
-
-    embedded: list[str]  # the node types that have rows in z
-    waypoints: list[str]  # those that paths only run through
-    edge_types: list[EdgeType]
-
-
-def choose_types(
+def chosen_edge_types(
     data: HeteroData, node_type: str | None, edge_types: Sequence[EdgeType] | None
-) -> Types:
-    """By default all node types. Paths stay within a ``node_type`` that has edges of its own."""
-    if node_type is not None and node_type not in data.node_types:
-        raise ValueError(f"node_type must be one of {data.node_types}, not {node_type!r}.")
+) -> list[EdgeType]:
+    """Those that paths may use. By default they stay within a ``node_type`` that has own edges."""
     if edge_types is None:
         own = [key for key in data.edge_types if key[0] == key[2] == node_type]
         edge_types = own or data.edge_types
@@ -143,24 +128,22 @@ def choose_types(
         raise ValueError(
             f"edge_types must be a list drawn from {data.edge_types}, not {edge_types!r}."
         )
-    joined = dict.fromkeys(kind for key in edge_types for kind in key[::2])
-    embedded = list(data.node_types) if node_type is None else [node_type]
-    if unknown := [kind for kind in joined if kind not in data.node_types]:
-        raise ValueError(f"Edges lead to '{unknown[0]}' nodes, which have no num_nodes. Set it.")
-    return Types(embedded, [kind for kind in joined if kind not in embedded], list(edge_types))
+    return list(edge_types)
 
 
 def type_counts(data: PyGData, node_type: str | None) -> dict[str, int]:
     """How many nodes of each type have rows in z. It is empty for a graph without types."""
     if not isinstance(data, HeteroData):
         return {}
-    return {kind: _count_type(data, kind) for kind in choose_types(data, node_type, None).embedded}
+    if node_type is not None and node_type not in data.node_types:
+        raise ValueError(f"node_type must be one of {data.node_types}, not {node_type!r}.")
+    return {kind: count_nodes(data, kind) for kind in data.node_types if node_type in (None, kind)}
 
 
-def _count_type(data: HeteroData, node_type: str) -> int:
-    if (count := data[node_type].num_nodes) is None:
-        raise ValueError(f"The number of '{node_type}' nodes is unknown. Set their num_nodes.")
-    return int(count)
+def count_nodes(data: PyGData, kind: Kind) -> int:
+    if kind is not None and (kind not in data.node_types or data[kind].num_nodes is None):
+        raise ValueError(f"The number of '{kind}' nodes is unknown. Set their num_nodes.")
+    return data.num_nodes if kind is None else int(data[kind].num_nodes)
 
 
 def node_stores(data: PyGData, node_type: str | None) -> list[Store]:
@@ -183,11 +166,13 @@ def graph_labels(data: PyGData, node_type: str | None = None) -> np.ndarray | No
 
 def gpu_of(data: PyGData) -> torch.device | None:
     """The CUDA device that holds the graph's edges, if one does."""
-    for store in getattr(data, "edge_stores", ()):
-        for key in (*MATRICES, "face"):
-            if isinstance(edges := store.get(key), Tensor) and edges.is_cuda:
-                return edges.device
-    return None
+    found = (store.get(key) for store in data.edge_stores for key in (*MATRICES, "face"))
+    return next((part.device for part in found if isinstance(part, Tensor) and part.is_cuda), None)
+
+
+def edge_attribute(store: Store) -> str | None:
+    """The name of the attribute that holds the edges, unless they come from faces."""
+    return next((key for key in MATRICES if key in store), None)
 
 
 def connectivity(store: Store) -> tuple[Tensor, Tensor | None]:
@@ -203,10 +188,9 @@ def connectivity(store: Store) -> tuple[Tensor, Tensor | None]:
                 f"{list(index.shape)}. For a list of pairs, use edge_index.t().long()."
             )
         return index.long(), None
-    for key in MATRICES:
-        if key in store:
-            index, value = _entries(store[key], key)
-            return index if key == "adj" else index.flip(0), value
+    if key := edge_attribute(store):
+        index, value = _entries(store[key], key)
+        return index if key == "adj" else index.flip(0), value
     if "face" in store:
         face = store.face.long()
         if face.dim() != 2 or face.size(0) != 3:

@@ -24,7 +24,7 @@ def attributes(graph: Graph, k: int, radius: float | None) -> dict[str, Tensor]:
         "geodesic_coordinates": refined_coordinates(graph, table),
         "geodesic_root": graph.roots - own,
         "geodesic_rank": np.stack([own, own[::-1]], axis=1),
-        # Its length tells a batch how many components it has, with no look at the device.
+        # A batch reads its number of components off this shape, without waiting for the device.
         "geodesic_component_size": graph.sizes[graph.sizes > 1],
     }
     return {name: torch.from_numpy(value) for name, value in arrays.items()}
@@ -41,6 +41,6 @@ def components(store: Store) -> Tensor:
 
 
 def is_displaced(store: Store) -> Tensor:
-    """Per node, whether it no longer stands next to the node that it was attached next to."""
+    """Per node, whether the next node has changed since, which makes the stored offsets wrong."""
     before, after = store.geodesic_rank.unbind(1)
     return before.roll(-1) != torch.where(after == 0, 0, before + 1)

@@ -22,10 +22,9 @@ from pyg_ggae.graph.reading.names import Names, by_node, positions_of
 from pyg_ggae.graph.reading.read import (
     Edges,
     EdgeType,
-    choose_types,
+    chosen_edge_types,
     gpu_of,
     graph_labels,
-    node_stores,
     read_edges,
     remembered,
     type_counts,
@@ -123,7 +122,7 @@ class Geodesics:
         self.node_type = next(iter(self.type_counts)) if len(self.type_counts) == 1 else None
         self.edge_types = None
         if isinstance(data, HeteroData):
-            self.edge_types = choose_types(data, node_type, edge_types).edge_types
+            self.edge_types = chosen_edge_types(data, node_type, edge_types)
         self.foreign_ids = has_foreign_ids(data, node_type)
         self.edge_filter: Tensor | None = edge_filter(edges.ends)
         self.is_directed = is_directed(data, edges)
@@ -267,7 +266,7 @@ class Geodesics:
         data = as_data(data)
         types = (self.node_type, self.edge_types) if isinstance(data, HeteroData) else (None, None)
         if not edges:
-            self._require(sum(store.num_nodes for store in node_stores(data, types[0])))
+            self._require(sum(type_counts(data, types[0]).values()) or data.num_nodes)
             return
         graph = clean(read_edges(data, "hops", *types))
         same = graph.fingerprint.listed in (0, self.fingerprint.listed, self.fingerprint.kept)

@@ -4,8 +4,8 @@ import numpy as np
 
 from pyg_ggae._jit import compiled_bare, in_threads
 
-# The nearest that set a node's spacing, are its positives in the rank term, and count for recall.
-# Distances within the share TIE of the last of them count as equal to it, as rounding demands.
+# NEIGHBORS is how many nearest nodes set a node's spacing, are its positives in the rank term, and
+# count for recall. To absorb rounding, a distance within a factor 1 + TIE of the last counts too.
 NEIGHBORS, TIE = 10, 1e-6
 _FLOOR = 0.1  # of the median spacing; below it a clump would outweigh the rest of the graph
 _DUPLICATE, _RANK = 0.01, 32  # a node at this share of the distance of the 32nd is a near-duplicate
@@ -14,10 +14,9 @@ _DUPLICATE, _RANK = 0.01, 32  # a node at this share of the distance of the 32nd
 def spacing(distance: np.ndarray, length: np.ndarray) -> np.ndarray:
     """Per row of a table, the root mean square of its first ten distances.
 
-    So that near-duplicates cannot swamp the loss, it skips distances of at most a hundredth of the
-    row's 32nd, and is at least a tenth of the median row's. Far below that floor a row has no
-    length of its own, so there it rises to the median again. If every row holds duplicates only,
-    the median is that of the graph's edge ``length``.
+    A tiny spacing would give near-duplicates most of the loss. So distances of at most a hundredth
+    of the row's 32nd are skipped, and values below a tenth of the median are mirrored about that
+    floor, up to the median. If all rows hold only duplicates, the median is the edges' ``length``.
     """
     value = np.empty(len(distance), np.float32)
     in_threads(lambda a, b: _root_mean_square(distance[a:b], value[a:b]), len(value), 2**16)

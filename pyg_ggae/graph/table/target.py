@@ -16,7 +16,7 @@ from pyg_ggae.graph.table.nearest import DEFAULT_K
 
 _STEPS, _MOST_MOVES = 30, 2**22  # steps × nodes, which keeps the refinement to some seconds
 _FEWEST_STEPS = 8  # fewer cost more to set up than they gain
-_SMALL_WORLD = SmallWorld(0.2)  # less would order far pairs better and near ones worse
+_SMALL_WORLD = SmallWorld(0.2)  # a lower spacing orders far pairs better and near ones worse
 
 
 def refined_coordinates(
