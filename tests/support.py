@@ -106,6 +106,12 @@ def value_and_gradient(function, z, *args):
     return value.detach().cpu(), torch.autograd.grad(value, z)[0].cpu()
 
 
+def local_and_global(geometry, z):
+    """Those two terms' part of the loss. Unlike the others, they vanish on a true embedding."""
+    terms = geometry.terms(z)
+    return sum(geometry.weights[name] * terms[name] for name in ("local", "global"))
+
+
 def assert_same_table(table, other):
     for name in ("index", "distance", "spacing", "component", "coordinates"):
         assert torch.equal(getattr(table, name).cpu(), getattr(other, name).cpu()), name

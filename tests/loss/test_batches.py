@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import ESTIMATORS, messy_graph, path, plane
+from support import ESTIMATORS, local_and_global, messy_graph, path, plane
 from support import value_and_gradient as both
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data, InMemoryDataset
@@ -57,7 +57,7 @@ def test_index_loader_for_images():
             optimizer.zero_grad()
             geometry(encoder(images[n_id]), n_id).backward()
             optimizer.step()
-    assert geometry(encoder(images)) < 0.02
+    assert local_and_global(geometry, encoder(images)) < 0.02
 
 
 def test_ids_are_never_guessed():

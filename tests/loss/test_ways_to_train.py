@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from support import CALLS, ESTIMATORS, case, plane
+from support import CALLS, ESTIMATORS, case, local_and_global, plane
 from support import value_and_gradient as both
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
@@ -161,4 +161,4 @@ def test_lightning():
         max_steps=150, precision="bf16-mixed", barebones=True, devices=1, accelerator="cpu"
     )
     trainer.fit(model, GeodesicLoader(data, geometry.geodesics, batch_size=20))
-    assert geometry(model.ggae(data.x)) < 0.02
+    assert local_and_global(geometry, model.ggae(data.x)) < 0.02
