@@ -12,7 +12,7 @@ from pyg_ggae import Geodesics
 from pyg_ggae.datasets import SwissRoll
 from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import REACH
-from pyg_ggae.loss.terms.batch_kernel import transitions
+from pyg_ggae.loss.terms.distortion import transitions
 
 _BANDWIDTH = 4.0
 _POINT = (-22.0, 0.0)  # midway between the hole and the rim

@@ -27,21 +27,12 @@ class Block:
     def __post_init__(self) -> None:
         self.constants: dict[str, Any] = {}  # see Step.constant
 
-    def padded(self, is_padding: Tensor) -> "Block":
-        """This block, in which those rows have no pairs. As repeats, they are in no other's."""
+    def mark_padding(self, is_padding: Tensor) -> None:
+        """Takes away the pairs of those rows. They repeat a node, so no other row lists them."""
         own = torch.arange(self.index.size(0), dtype=self.index.dtype, device=self.index.device)
-        index = torch.where(is_padding[:, None], own[:, None], self.index)
-        distance = self.distance.masked_fill(is_padding[:, None], torch.inf)
-        return Block(
-            index,
-            distance,
-            self.spacing,
-            self.graph,
-            self.n_id,
-            self.sampled,
-            self.is_first,
-            is_padding,
-        )
+        self.index = torch.where(is_padding[:, None], own[:, None], self.index)
+        self.distance = self.distance.masked_fill(is_padding[:, None], torch.inf)
+        self.is_padding = is_padding
 
     @property
     def present(self) -> Tensor:
@@ -57,10 +48,11 @@ def pick(values: Tensor, n_id: Tensor | None, device: torch.device) -> Tensor:
 def table_block(
     table: Geodesics, device: torch.device, n_id: Tensor | None = None, sampled: bool = False
 ) -> Block:
-    """The block of the nodes ``n_id``, or of all. It is cut out where the table is."""
-    n_id = None if n_id is None else send(n_id, table.device)
-    index, is_first = (table.index, None) if n_id is None else induce(table.index, n_id)
-    index, is_first = send(index, device), None if is_first is None else send(is_first, device)
+    """The block of the nodes ``n_id``, or of all. It is cut out on the table's own device."""
+    index, is_first = table.index, None
+    if n_id is not None:
+        n_id = send(n_id, table.device)
+        index, is_first = (send(part, device) for part in induce(table.index, n_id))
     distance, spacing = pick(table.distance, n_id, device), pick(table.spacing, n_id, device)
     graph = None if table.batch is None else pick(table.batch, n_id, device)
-    return Block(index, distance, spacing, graph, n_id, sampled, is_first)
+    return Block(send(index, device), distance, spacing, graph, n_id, sampled, is_first)

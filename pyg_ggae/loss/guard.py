@@ -2,6 +2,7 @@
 
 They are custom operators, so ``torch.compile`` keeps them and fake tensors pass through. After
 the first steps they no longer wait for a GPU, and they never do while a CUDA graph is captured.
+Their ``tally`` is a tensor on the CPU that counts the calls, nodes and pairs so far.
 """
 
 from functools import partial
@@ -26,16 +27,14 @@ def has_values(tensor: Tensor) -> bool:
     return type(tensor) is Tensor or not is_fake(tensor)
 
 
-def new_tally() -> Tensor:
-    """The calls, nodes and pairs seen so far."""
-    return torch.zeros(3, dtype=torch.int64, device="cpu")
-
-
-def _refuse(values: Tensor, bad: Tensor, tally: Tensor, message: str) -> Tensor:
-    """Hands on ``values``, or raises ``message`` formatted with the first that is ``bad``."""
-    if _may_read(bad, tally) and bad.any():
-        raise ValueError(message.format(values[bad][0].tolist()))
-    return values.clone()
+def _checked_offset(offset: Tensor, is_displaced: Tensor, tally: Tensor) -> Tensor:
+    """Hands on the ``offset`` of attached tables, if their nodes are still in place."""
+    if _may_read(is_displaced, tally) and is_displaced.any():
+        raise ValueError(
+            "Nodes were dropped, sampled or reordered after AddGeodesics. Apply it last, or for "
+            "batches of one large graph use GeometryPreservingLoss(data)."
+        )
+    return offset.clone()
 
 
 def _checked_ids(n_id: Tensor, num_nodes: int, is_bare: bool, tally: Tensor) -> Tensor:
@@ -48,20 +47,12 @@ def _checked_ids(n_id: Tensor, num_nodes: int, is_bare: bool, tally: Tensor) -> 
 
 
 def _check_edges(
-    edge_index: Tensor,
-    source_id: Tensor,
-    target_id: Tensor,
-    first_ids: list[int],
-    edge_filter: Tensor,
-    has_edges: Tensor,
-    tally: Tensor,
+    edge_index: Tensor, n_ids: list[Tensor], edge_filter: Tensor, has_edges: Tensor, tally: Tensor
 ) -> None:
-    """Raises unless a batch's edges are the graph's. ``first_ids`` are those of the ends' types."""
+    """Raises unless a batch's edges are the graph's. ``n_ids`` number their sources and targets."""
     if _may_read(edge_index, tally):
-        sides = ids.edges_to_test(edge_filter, edge_index), (source_id, target_id), first_ids
-        ends = np.stack(
-            [first + n.numpy(force=True)[at] for at, n, first in zip(*sides, strict=True)]
-        )
+        sides = zip(n_ids, ids.edges_to_test(edge_filter, edge_index), strict=True)
+        ends = np.stack([n_id.numpy(force=True)[positions] for n_id, positions in sides])
         # Nodes that the table knows no edge of may have been cut off on purpose.
         ids.check_edges(edge_filter, ends[:, has_edges.numpy().take(ends, mode="clip").all(0)])
 
@@ -102,7 +93,7 @@ def _count_pairs(
 
 
 _check = partial(operator, reads_values=True)
-refuse = _check(_refuse, lambda values, *_: torch.empty_like(values))
+checked_offset = _check(_checked_offset, lambda offset, *_: torch.empty_like(offset))
 checked_ids = _check(_checked_ids, lambda n_id, *_: torch.empty_like(n_id))
 check_edges = _check(_check_edges, lambda *_: None, mutates=("tally",))
 count_pairs = _check(_count_pairs, lambda *_: None, mutates=("tally",))

@@ -11,7 +11,8 @@ from pyg_ggae.loss.numerics import NEGLIGIBLE
 
 REACH = 18.0  # the δ²/h beyond which the kernel, below 2e-8, no longer shows in float32
 CUTOFF = 30.0  # beyond this it is set to 0, before subnormal numbers can slow the CPU down
-# Just under the second moment of a row with one neighbour. Rows below it are near-duplicates.
+# Rows are divided by their second moment, which near-duplicates would bring close to 0. This floor
+# is just under the moment of a row with one neighbour.
 LEAST_MOMENT = 0.3
 
 
@@ -27,15 +28,10 @@ class LocalKernel(NamedTuple):
     shrink: Tensor  # [b] unit / √h_i
 
 
-def _gaussian(ratio: Tensor) -> tuple[Tensor, Tensor]:
-    """exp(−ratio²), exactly 0 far out, and ratio². ``ratio`` is capped in place."""
+def gaussian(ratio: Tensor) -> tuple[Tensor, Tensor]:
+    """Eq. 6 for ``ratio`` = δ / √h: exp(−ratio²), and ratio². ``ratio`` is capped in place."""
     squared = ratio.clamp_(max=math.sqrt(CUTOFF + 1)).square()
     return torch.threshold_(squared.neg().exp_(), math.exp(-CUTOFF), 0.0), squared
-
-
-def fixed_kernel(distance: Tensor, bandwidth: float, dtype: torch.dtype) -> Tensor:
-    """The paper's K_ij = exp(−δ_ij² / h), Eq. 6."""
-    return _gaussian(distance.to(dtype) / math.sqrt(bandwidth))[0]
 
 
 def _widths(block: Block, bandwidth: float | None, dtype: torch.dtype) -> Tensor:
@@ -46,14 +42,14 @@ def _widths(block: Block, bandwidth: float | None, dtype: torch.dtype) -> Tensor
 
 def kernel_weights(block: Block, bandwidth: float | None) -> Tensor:
     """The ``weight`` of ``local_kernel`` alone, in float32."""
-    weight = _gaussian(block.distance / _widths(block, bandwidth, torch.float32)[:, None])[0]
+    weight = gaussian(block.distance / _widths(block, bandwidth, torch.float32)[:, None])[0]
     return weight if block.n_id is None else weight * block.present
 
 
 def local_kernel(block: Block, bandwidth: float | None, dtype: torch.dtype) -> LocalKernel:
     width = _widths(block, bandwidth, dtype)
     ratio = block.distance / width[:, None]
-    weight, squared = _gaussian(ratio)
+    weight, squared = gaussian(ratio)
     moment = unfloored = (weight * squared).sum(1)
     if block.n_id is not None:
         weight = weight * block.present

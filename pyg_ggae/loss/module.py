@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -15,25 +16,27 @@ from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.graph.reading.read import EdgeType, walks_for_hops
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loss import guard
+from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.loss.numerics import FirstOrder, extent, full_precision
-from pyg_ggae.loss.objective import Objective
+from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.rows import Selection
-from pyg_ggae.loss.setup import build_table, checked_target, has_edges
-from pyg_ggae.loss.sources import AttachedSource, Source, TableSource
+from pyg_ggae.loss.setup import build_table, checked_target, default_weights, has_edges, rank_share
+from pyg_ggae.loss.sources import AttachedSource, TableSource
 from pyg_ggae.loss.step import Step
 from pyg_ggae.loss.terms.alignment import misalignment
-from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE, TEMPERATURE
-from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
-from pyg_ggae.loss.terms.stress import stress
-from pyg_ggae.loss.weights import default_weights, rank_share
+from pyg_ggae.loss.terms.correlation import decorrelation
+from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE, TEMPERATURE, cosine_rank
+from pyg_ggae.loss.terms.distortion import batch_kernel, laplacian_slicing, normalized, transitions
+from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
+from pyg_ggae.loss.terms.stress import precision, stress, stress_by_node
 from pyg_ggae.typing import ArrayLike, BatchLike, Codes, GraphLike, Kind
 
 _PAPERS = ("batch_kernel", "laplacian_slicing")
 _ESTIMATORS = ("stress", "normalized", *_PAPERS)
 
 
-class GeometryPreservingLoss(Objective):
+class GeometryPreservingLoss(Reporting):
     """Measures how much an embedding distorts a graph's shortest-path geometry.
 
     After Lim et al., "Graph Geometry-Preserving Autoencoders" (ICML 2024). The value is
@@ -47,10 +50,11 @@ class GeometryPreservingLoss(Objective):
     ``state_dict``. No call depends on an earlier one. The rank term samples from torch's random
     state in training mode; after ``eval()`` the same arguments give the same value.
 
+    ``edge_length``, and the arguments from ``k`` on, are passed on to ``Geodesics``.
+
     Args:
         graph: A ``Geodesics``, or any graph that it takes. Leave it out to read the geodesics
             from batches of graphs that went through ``transforms.AddGeodesics``.
-        edge_length: As for ``Geodesics``.
         preserve: ``"distances"``, the default, or ``"neighbors"`` to keep who is adjacent at their
             expense, as t-SNE does. That form has no local term, and its weights default to 1 and
             0.6.
@@ -83,16 +87,8 @@ class GeometryPreservingLoss(Objective):
         table_on_host: ``True`` keeps the table in host memory and sends only each batch's rows to
             the GPU. By default that happens if it would take over half of the GPU's free memory.
         check_graph: ``False`` accepts batches whose edges are not the graph's, on the same nodes.
-        k: As for ``Geodesics``. ``"auto"`` is 32, but ``"degree"`` for the cosine form, and the
-            paper's estimators keep every pair that their kernel can see.
-        radius: As for ``Geodesics``.
-        node_mask: As for ``Geodesics``.
-        edge_mask: As for ``Geodesics``.
-        node_type: As for ``Geodesics``.
-        edge_types: As for ``Geodesics``.
-        scaffold: As for ``Geodesics``.
-        max_pairs: As for ``Geodesics``.
-        distributed: As for ``Geodesics``.
+        k: ``"auto"`` is 32, but ``"degree"`` for the cosine form, and the paper's estimators keep
+            every pair that their kernel can see.
     """
 
     def __init__(
@@ -126,7 +122,6 @@ class GeometryPreservingLoss(Objective):
         if estimator not in _ESTIMATORS:
             raise ValueError(f"estimator must be one of {_ESTIMATORS}, not {estimator!r}.")
         preserve = _checks.preserve(preserve, metric)
-        self.preserve, self.metric = preserve, metric
         if preserve == "neighbors" and estimator != "stress":
             raise ValueError(
                 "preserve='neighbors' and metric='cosine' have no local term. Leave estimator= out."
@@ -135,9 +130,8 @@ class GeometryPreservingLoss(Objective):
             raise ValueError("temperature= applies to metric='cosine' only.")
         if metric == "cosine" and target is not None:
             raise ValueError("metric='cosine' has no global term. Leave target= out.")
-        self.temperature = (
-            TEMPERATURE if metric == "cosine" and temperature is None else temperature
-        )
+        if metric == "cosine" and temperature is None:
+            temperature = TEMPERATURE
         if metric == "linf" and estimator != "stress":
             raise ValueError(
                 f"estimator={estimator!r} measures a Riemannian metric, which the maximum norm is "
@@ -145,16 +139,16 @@ class GeometryPreservingLoss(Objective):
             )
         if not centered and estimator != "laplacian_slicing":
             raise ValueError("centered=False applies to estimator='laplacian_slicing' only.")
-        self.estimator, self.centered = estimator, centered
-        self.check_graph = check_graph
-        self._defaults = default_weights(estimator, preserve, metric)
-        is_default_form = (estimator, preserve, metric) == ("stress", "distances", "l2")
-        if not is_default_form:
-            rank_weight = self._defaults.rank if rank_weight is None else rank_weight
-        has_own_weight, self.precision_weight = global_weight is not None, precision_weight
-        if not is_default_form and not has_own_weight:
-            global_weight = self._defaults.far
+        self.preserve, self.metric, self.temperature = preserve, metric, temperature
+        self.estimator, self.centered, self.check_graph = estimator, centered, check_graph
+        defaults = default_weights(estimator, preserve, metric)
+        self._default_rank, self._default_global, self._default_precision = defaults
+        has_own_weight = global_weight is not None
+        if (estimator, preserve, metric) != ("stress", "distances", "l2"):
+            rank_weight = self._default_rank if rank_weight is None else rank_weight
+            global_weight = global_weight if has_own_weight else self._default_global
         self.rank_weight, self.global_weight = rank_weight, global_weight
+        self.precision_weight = precision_weight
         self._check_settings()
         if target is not None and not has_own_weight and global_weight == 0:
             raise ValueError(
@@ -190,33 +184,32 @@ class GeometryPreservingLoss(Objective):
             require_two_way(table.is_directed)
         given = None if target is None else checked_target(target, table, turns=metric == "l2")
         self._target_checksum = checksum(given)
-        self._geodesics, self._tally = table, guard.new_tally()
-        self._slicing: LaplacianSlicing | None = None  # whole graphs leave nothing to slice
-        self._source: Source
+        self._geodesics, self._tally = table, torch.zeros(3, dtype=torch.int64, device="cpu")
+        self._source: TableSource | AttachedSource
         if table is None:
-            if metric == "linf" and self.global_weight != 0:
+            if metric == "linf" and pulls_globally:
                 raise ValueError(
                     "AddGeodesics stores no target for metric='linf'. Pass global_weight=0, or "
                     "build the loss from a Batch of all the graphs."
                 )
             self._source = AttachedSource(self.bandwidth if exact else None)
             return
-        target_size = None
+        target_size = transition = None
         if pulls_globally and metric == "l2":
             shape = table.coordinates if given is None else given  # searches now, not in a step
             joined, target_size = has_edges(table), float(extent(shape))
-            share = rank_share(shape[joined.to(shape.device)], table.spacing[joined])
-            self._defaults = self._defaults._replace(rank=share * self._defaults.rank)
+            self._default_rank *= rank_share(shape[joined.to(shape.device)], table.spacing[joined])
         if estimator == "laplacian_slicing" and self.bandwidth:
-            self._slicing = LaplacianSlicing(table, self.bandwidth, centered)
+            whole = table_block(table, table.device)
+            transition = transitions(whole, self.bandwidth, torch.float32)
         self._source = TableSource(
             table,
             given_target=given,
             target_size=target_size,
+            transition=transition,
             metric=metric,
             on_host=table_on_host,
             check_graph=check_graph,
-            slicing=self._slicing,
         )
 
     @property
@@ -228,6 +221,20 @@ class GeometryPreservingLoss(Objective):
     def scale_free(self) -> bool:
         """Whether the loss ignores the scale of ``z``."""
         return self.estimator not in _PAPERS
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The factor on each of the ``terms``, such that the loss is their weighted sum."""
+        if self.metric == "cosine":
+            return {"rank": 1.0}
+        r, w, p = self.rank_weight, self.global_weight, self.precision_weight
+        if p is None:
+            p = self._default_precision if r is None or w is None else 0.0
+        r = self._default_rank if r is None else r
+        w = self._default_global if w is None else w
+        local = float(self.preserve == "distances")
+        named = {"local": local, "precision": p, "rank": r, "global": w}
+        return {name: weight / (1 + w) for name, weight in named.items()}
 
     def forward(self, z: Codes, batch: BatchLike | None = None) -> Tensor:
         """The loss of ``z``, a scalar in float32 or float64.
@@ -243,7 +250,12 @@ class GeometryPreservingLoss(Objective):
         if step.z.size(0) == 0:
             return step.z.sum()
         self._count_pairs(step)
-        return self._total(step, batch)
+        parts = [
+            weight * self._report(name, self._term(name, step, batch))
+            for name, weight in self.weights.items()
+            if weight
+        ]
+        return sum(parts[1:], parts[0])
 
     def terms(self, z: Codes, batch: BatchLike | None = None) -> dict[str, Tensor]:
         """The ``"local"``, ``"precision"``, ``"rank"`` and ``"global"`` terms, unweighted.
@@ -265,11 +277,11 @@ class GeometryPreservingLoss(Objective):
         step = self._read(z, batch)
         if step.z.size(0) == 0:
             return step.z.sum(1)
-        if self.metric == "cosine":
-            _, in_order, order = self._cosine(step)
-            return in_order[order.argsort()]
         with full_precision(step.z):
-            return self._local(step)
+            if self.metric != "cosine":
+                return self._local(step)
+            _, in_order, order = cosine_rank(step, self.temperature or TEMPERATURE)
+            return in_order[order.argsort()]
 
     def scale(self, z: Codes, batch: BatchLike | None = None) -> float:
         """The s for which s·‖z_i − z_j‖ best matches the distances of near pairs.
@@ -284,7 +296,8 @@ class GeometryPreservingLoss(Objective):
                 target = self._source.target(step.z, step.block, batch)
                 scale = abs(float(misalignment(step, target)[1]))
             else:
-                step = Step(step.z, step.block, bandwidth=None, metric=self.metric, training=False)
+                block = replace(step.block)  # without the kernel that it keeps for the bandwidth
+                step = Step(step.z, block, bandwidth=None, metric=self.metric, training=False)
                 scale = float(stress(step)[1] * (step.kernel.unit / step.scaled[0]))
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
@@ -335,8 +348,7 @@ class GeometryPreservingLoss(Objective):
 
     def _read(self, z: Codes, batch: BatchLike | None, may_draw: bool = False) -> Step:
         """The rows of ``z`` that count, in full precision, and their block of the table."""
-        parts = list(z.values()) if isinstance(z, Mapping) else [z]
-        for part in parts:
+        for part in z.values() if isinstance(z, Mapping) else [z]:
             if not isinstance(part, Tensor):
                 raise ValueError(f"z must be a floating-point tensor, not {type(part)}.")
             if part.dim() != 2 or not part.is_floating_point() or not part.size(1):
@@ -348,3 +360,35 @@ class GeometryPreservingLoss(Objective):
         rows = rows.float() if rows.dtype.itemsize < 4 else rows
         rows = rows if self.metric == "cosine" else FirstOrder.apply(rows)
         return Step(rows, block, self.bandwidth, self.metric, self.training)
+
+    def _term(self, name: str, step: Step, batch: BatchLike | None) -> Tensor:
+        with full_precision(step.z):
+            if self.metric == "cosine":
+                return cosine_rank(step, self.temperature or TEMPERATURE)[0]
+            if name == "local":
+                return stress(step)[0] if self.estimator == "stress" else self._local(step).mean()
+            if name == "precision":
+                return precision(step)
+            if name == "rank":
+                return distance_rank(step) if self.preserve == "distances" else neighbor_rank(step)
+            target = step.constant("target", lambda: self._source.target(step.z, step.block, batch))
+            has_pairs = step.constant("has_pairs", lambda: step.block.present.any(1).any())
+            if self.preserve == "distances":
+                return has_pairs * misalignment(step, target)[0]
+            return has_pairs * decorrelation(step, target)
+
+    def _local(self, step: Step) -> Tensor:
+        """The local term by row."""
+        if self.estimator == "stress":
+            return stress_by_node(step)
+        if self.estimator == "normalized":
+            return normalized(step.z, step.block.index, step.kernel)
+        assert self.bandwidth is not None
+        if (whole := self._source.transition) is None:
+            by_row = batch_kernel(step.z, step.block, self.bandwidth)
+        else:
+            by_row = laplacian_slicing(step.z, step.block, whole, self.bandwidth, self.centered)
+        if step.block.is_padding is None:
+            return by_row
+        counts = (~step.block.is_padding).to(by_row)
+        return by_row * counts / counts.mean()

@@ -23,9 +23,9 @@ def safe_from_tf32(values: Tensor) -> Tensor:
 
 
 def extent(values: Tensor) -> Tensor:
-    """A power of two near the spread of ``values``, so that dividing by it rounds nothing."""
-    spread = (values.detach() - values.detach()[:1]).abs_().amax()
-    return torch.threshold(spread, NEGLIGIBLE, 1.0).log2().round().exp2()
+    """A power of two near the range of ``values``, so that dividing by it rounds nothing."""
+    reach = (values.detach() - values.detach()[:1]).abs_().amax()
+    return torch.threshold(reach, NEGLIGIBLE, 1.0).log2().round().exp2()
 
 
 class FirstOrder(torch.autograd.Function):

@@ -90,16 +90,10 @@ def require_batch_features(
     store: Any = node_store(batch, node_type) if isinstance(batch, (Data, HeteroData)) else None
     n_id, own = getattr(store, "n_id", None), getattr(store, "x", None)
     fits = len(x) == num_rows or (n_id is not None and len(x) == len(n_id))
+    # A batch of all nodes has as many rows as the graph, so only the values can tell them apart.
     may_differ = own is not x and isinstance(own, Tensor) and own.shape == x.shape and has_values(x)
-    # A batch of all nodes has as many rows as the graph, but in another order.
-    if (
-        fits
-        and may_differ
-        and n_id is not None
-        and n_id.is_cpu
-        and x.is_cpu
-        and n_id.max() < len(x)
-    ):
+    is_readable = may_differ and n_id is not None and n_id.is_cpu and x.is_cpu
+    if fits and is_readable and store.n_id.max() < len(x):
         fits = torch.equal(x, store.x) or not torch.equal(x[n_id], store.x)
     if not fits:
         raise ValueError(

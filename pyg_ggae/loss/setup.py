@@ -1,4 +1,4 @@
-"""What the loss works out once: its table, its bandwidth and its target."""
+"""What the loss works out once: its table, bandwidth, target and default weights."""
 
 import math
 import warnings
@@ -17,6 +17,7 @@ from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.typing import ArrayLike, GraphLike
 
 _MOST_EXACT_PAIRS = 100_000_000  # a step on the full graph takes several times the table's memory
+_SMALL_WORLD_RADIUS = 3.0  # in spacings; citation and social graphs measure 2 to 3
 
 
 def build_table(
@@ -132,3 +133,30 @@ def _rows_with_lengths(table: Geodesics, bandwidth: float | None) -> Tensor:
             "bandwidth is a squared length."
         )
     return rows
+
+
+def default_weights(estimator: str, preserve: str, metric: str) -> tuple[float, float, float]:
+    """r, w and p."""
+    if metric == "cosine":
+        return 1.0, 0.0, 0.0
+    if preserve == "neighbors":
+        return 1.0, 0.6, 0.0
+    if metric == "linf":  # its target has nearly true distances, which the other terms would spoil
+        return 0.0, 100.0, 0.0
+    if estimator == "stress":
+        # r / w trades near pairs for far ones. On small worlds, this ratio keeps both scores about
+        # as well as a layout that is free to choose every coordinate.
+        return 0.7, 10.0, 2.0
+    return 0.0, 4.0 if estimator == "normalized" else 0.0, 0.0
+
+
+def rank_share(target: Tensor, spacing: Tensor) -> float:
+    """The factor that lowers the default r on a wide graph. ``target`` is in units of length.
+
+    The rank term's force grows as 1 / spacing, and the global term's as 1 / radius. At the full r,
+    the layers of a large, folded sheet cannot pass through each other. Making up for the whole
+    ratio would cost road networks their recall, so this takes its square root.
+    """
+    radius = float(target.cpu().norm(dim=1).double().square().mean().sqrt())
+    full = _SMALL_WORLD_RADIUS * float(spacing.median())
+    return (full / max(radius, full)) ** 0.5

@@ -1,7 +1,6 @@
 """Where a step's rows come from: the table of one graph, or tables attached to small graphs."""
 
 from itertools import accumulate
-from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -21,27 +20,9 @@ from pyg_ggae.loss.block import Block, pick, table_block
 from pyg_ggae.loss.rows import Rows, Selection, readable_rows, require_rows
 from pyg_ggae.loss.setup import has_edges, report_cutoff
 from pyg_ggae.loss.terms.alignment import Target
-from pyg_ggae.loss.terms.laplacian_slicing import LaplacianSlicing
 from pyg_ggae.typing import BatchLike, Codes, Kind, PyGData
 
-MOST_READ = 2**19  # rows of a full graph in training; of a larger one, half as many are drawn
-
-
-class Source(Protocol):
-    """All that the terms need to know about a batch."""
-
-    has_true_target: bool  # whether the target's distances are the paths, in the graph's unit
-
-    def rows(self, z: Codes, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
-        """Which rows of ``z`` count."""
-
-    def read(
-        self, z: Codes, batch: BatchLike | None, tally: Tensor, may_draw: bool
-    ) -> tuple[Tensor, Block]:
-        """Those rows, or of a large full graph some that it ``may_draw``, and their block."""
-
-    def target(self, z: Tensor, block: Block, batch: BatchLike | None) -> Target:
-        """What the global term compares those rows with."""
+MOST_READ = 2**19  # training on a full graph with more nodes reads a sample of half this many rows
 
 
 class TableSource:
@@ -53,14 +34,15 @@ class TableSource:
         *,
         given_target: Tensor | None,
         target_size: float | None,
+        transition: Tensor | None,
         metric: str,
         on_host: bool | None,
         check_graph: bool,
-        slicing: LaplacianSlicing | None,
     ) -> None:
-        self._slicing, self._metric = slicing, metric
-        self.has_true_target = metric == "linf" and given_target is None
-        self._layouts: dict[int, Tensor] = {}  # under the maximum norm, by width
+        self.transition = transition  # the whole graph's, for the slicing estimator
+        self.has_true_target = metric == "linf" and given_target is None  # in the graph's unit
+        self._layouts: dict[int, Tensor] = {}  # those targets, by width
+        self._metric = metric
         self._check_graph = check_graph
         self._has_edges = has_edges(geodesics).cpu()
         counts = geodesics.type_counts
@@ -77,6 +59,7 @@ class TableSource:
         self._follow(geodesics.device)
 
     def rows(self, z: Codes, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
+        """Which rows of ``z`` count."""
         if batch is None:
             every = slice(None)
             return every if isinstance(z, Tensor) else dict.fromkeys(self._first_id, every)
@@ -86,6 +69,7 @@ class TableSource:
     def read(
         self, z: Codes, batch: BatchLike | None, tally: Tensor, may_draw: bool
     ) -> tuple[Tensor, Block]:
+        """Those rows, or of a large full graph some that it ``may_draw``, and their block."""
         for part in [z] if isinstance(z, Tensor) else list(z.values())[:1]:
             self._follow(part.device)
         if batch is None:
@@ -98,19 +82,19 @@ class TableSource:
             return drawn, table_block(self._table, whole.device, n_id, sampled=True)
 
         is_bare = not isinstance(batch, (Data, HeteroData))
-        codes, ids, sampled = [], [], False
+        parts, ids, sampled = [], [], False
         for kind, part, rows in self._by_type(z, batch):
             count = self._table.type_counts[kind] if kind else self._table.num_nodes
             n_id, sampled = guard.checked_ids(rows.n_id, count, is_bare, tally), rows.sampled
             is_all = isinstance(rows.read, slice) and rows.read.stop in (None, part.size(0))
-            codes.append(part if is_all else part[rows.read])
+            parts.append(part if is_all else part[rows.read])
             ids.append(n_id + self._first_id[kind] if kind else n_id)
         if not is_bare:
             self._require_own_batch(batch, tally)
-        read, n_id = (parts[0] if len(parts) == 1 else torch.cat(parts) for parts in (codes, ids))
+        read, n_id = (each[0] if len(each) == 1 else torch.cat(each) for each in (parts, ids))
         block = table_block(self._table, read.device, n_id, sampled)
         if isinstance(batch, Data) and "is_padding" in batch:
-            block = block.padded(send(batch.is_padding[: n_id.size(0)], read.device))
+            block.mark_padding(send(batch.is_padding[: n_id.size(0)], read.device))
         return read, block
 
     def _whole_block(self, z: Tensor) -> Block:
@@ -125,9 +109,8 @@ class TableSource:
     def _by_type(self, z: Codes, batch: BatchLike | None) -> list[tuple[Kind, Tensor, Rows]]:
         """Each node type with its part of ``z``, and the rows of that which count."""
         kinds = list(self._first_id)
-        parts: dict[Kind, Tensor] = {}
         if isinstance(z, Tensor) and (len(kinds) < 2 or not isinstance(batch, HeteroData)):
-            parts[self._table.node_type] = z
+            parts = {self._table.node_type: z}
         elif isinstance(z, Tensor) or not kinds or any(kind not in z for kind in kinds):
             raise ValueError(
                 f"The loss was built for the node types {kinds}, so z must be a dict with all of "
@@ -136,7 +119,7 @@ class TableSource:
         elif len(kinds) > 1 and not isinstance(batch, HeteroData):
             raise ValueError("With z by node type, pass the HeteroData batch, and not its ids.")
         else:
-            parts.update({kind: z[kind] for kind in kinds})
+            parts = {kind: z[kind] for kind in kinds}
         return [
             (kind, part, readable_rows(batch, part.size(0), kind)) for kind, part in parts.items()
         ]
@@ -160,9 +143,8 @@ class TableSource:
             return
         for edges in batch.edge_stores:
             kinds = edges._key[::2] if edges._key else ()
-            if kinds and not (
-                edges._key in (table.edge_types or ()) and set(kinds) <= set(self._first_id)
-            ):
+            is_used = edges._key in (table.edge_types or ()) and set(kinds) <= set(self._first_id)
+            if kinds and not is_used:
                 continue
             if "edge_index" in edges and edges.edge_index.layout == torch.strided:
                 index = edges.edge_index
@@ -170,11 +152,11 @@ class TableSource:
                 index = connectivity(edges)[0]
             else:
                 continue
-            ends = [batch[kind].n_id for kind in kinds] or [batch.n_id] * 2
-            first = [self._first_id[kind] for kind in kinds] or [0, 0]
-            guard.check_edges(index, *ends, first, table.edge_filter, self._has_edges, tally)
+            n_ids = [batch[kind].n_id + self._first_id[kind] for kind in kinds] or [batch.n_id] * 2
+            guard.check_edges(index, n_ids, table.edge_filter, self._has_edges, tally)
 
     def target(self, z: Tensor, block: Block, batch: BatchLike | None) -> Target:
+        """What the global term compares the rows of a block with."""
         coordinates = self._given_target
         if self.has_true_target:
             self._lay_out(int(z.size(1)))
@@ -187,12 +169,8 @@ class TableSource:
                 "has no rotations, so give them the same axes."
             )
         frame = None if self._frame is None else pick(self._frame, block.n_id, z.device)
-        return Target(
-            pick(coordinates, block.n_id, z.device).to(z),
-            frame,
-            self._num_frames,
-            self._target_size,
-        )
+        coordinates = pick(coordinates, block.n_id, z.device).to(z)
+        return Target(coordinates, frame, self._num_frames, self._target_size)
 
     @torch.compiler.assume_constant_result
     def _lay_out(self, width: int) -> None:
@@ -207,24 +185,20 @@ class TableSource:
             return
         on_host = not self._fits_on(device) if self._on_host is None else self._on_host
         home = torch.device("cpu") if on_host else device
-        self._device, self._table = device, self._geodesics
-        if self._table.device != home:
-            self._table = self._table.to(home)
-        self._frame, self._given_target = (
-            None if part is None else part.to(home) for part in (self._frame, self._given_target)
+        self._device, table = device, self._geodesics
+        self._table = table if table.device == home else table.to(home)
+        by_node = self._frame, self._given_target, self.transition
+        self._frame, self._given_target, self.transition = (
+            None if part is None else part.to(home) for part in by_node
         )
         self._layouts = {width: found.to(home) for width, found in self._layouts.items()}
-        if self._slicing is not None:
-            self._slicing.move_to(home)
 
     def _fits_on(self, device: torch.device) -> bool:
         """Whether the table, with its coordinates, leaves half of the device's free memory."""
         table = self._geodesics
-        if device.type != "cuda" or table.device == device:
+        if device.type != "cuda" or table.device == device or not torch.cuda.is_initialized():
             return True
         size = table.num_nodes * (8 * table.index.size(1) + 4 * WIDTH + 8)
-        if not torch.cuda.is_initialized():
-            return True
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return size < (torch.cuda.mem_get_info(device)[0] + cached) / 2
 
@@ -238,13 +212,14 @@ def _drawn_rows(table: Geodesics) -> Tensor:
 
 
 class AttachedSource:
-    """Batches of graphs that went through ``AddGeodesics``.
+    """Batches of graphs that went through ``AddGeodesics``, with the methods of ``TableSource``.
 
     Given the ``exact_bandwidth`` of one of the paper's estimators, it checks on the first batch
     that the rows are long enough for that kernel.
     """
 
     has_true_target = False
+    transition = None  # whole graphs leave nothing to slice
 
     def __init__(self, exact_bandwidth: float | None) -> None:
         self._unchecked_bandwidth = exact_bandwidth
@@ -262,11 +237,7 @@ class AttachedSource:
                 "it as GeometryPreservingLoss(data)."
             )
         require_rows(z.size(0), batch.geodesic_offset.size(0), "the batch")
-        message = (
-            "Nodes were dropped, sampled or reordered after AddGeodesics. Apply it last, or for "
-            "batches of one large graph use GeometryPreservingLoss(data)."
-        )
-        offset = guard.refuse(batch.geodesic_offset, is_displaced(batch), tally, message)
+        offset = guard.checked_offset(batch.geodesic_offset, is_displaced(batch), tally)
         if self._unchecked_bandwidth and guard.has_values(offset):
             bandwidth, self._unchecked_bandwidth = self._unchecked_bandwidth, None
             report_cutoff(batch.geodesic_distance, components(batch), bandwidth)
@@ -277,7 +248,6 @@ class AttachedSource:
         return z, Block(offset + own[:, None], distance, spacing, graph)
 
     def target(self, z: Tensor, block: Block, batch: Data) -> Target:
-        coordinates, frame = (
-            send(t, z.device) for t in (batch.geodesic_coordinates, components(batch))
-        )
-        return Target(coordinates.to(z), frame, batch.geodesic_component_size.size(0))
+        coordinates = send(batch.geodesic_coordinates, z.device).to(z)
+        frame = send(components(batch), z.device)
+        return Target(coordinates, frame, batch.geodesic_component_size.size(0))

@@ -30,11 +30,15 @@ class Step:
 
     def shared(self, name: str, compute: Callable[[], _T]) -> _T:
         """A result that several terms need, computed once."""
-        return _kept_in(self._shared, name, compute)
+        if name not in self._shared:
+            self._shared[name] = compute()
+        return self._shared[name]
 
     def constant(self, name: str, compute: Callable[[], _T]) -> _T:
-        """One that does not depend on the values of ``z``, and so is kept with the block."""
-        return _kept_in(self.block.constants, name, compute)
+        """A result that does not depend on ``z``, and so is kept with the block between steps."""
+        if name not in self.block.constants:
+            self.block.constants[name] = compute()
+        return self.block.constants[name]
 
     @property
     def kernel(self) -> LocalKernel:
@@ -84,9 +88,3 @@ class Step:
         if label is None:
             return takes_part.long() - 1
         return torch.where(takes_part, label, -1).long()
-
-
-def _kept_in(known: dict[str, Any], name: str, compute: Callable[[], _T]) -> _T:
-    if name not in known:
-        known[name] = compute()
-    return known[name]

@@ -4,14 +4,14 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pyg_ggae.loss.ops import chunked, rotation
+from pyg_ggae.loss.ops import differences, rotation
 from pyg_ggae.loss.ops.cpu import pairs
 
 
-@pytest.mark.parametrize("backend", [pairs, chunked])
+@pytest.mark.parametrize("backend", [pairs, differences])
 @pytest.mark.parametrize("shape", [(30, 5, 2), (30, 3, 7), (90, 9, 7), (40, 32, 16), (900, 20, 90)])
 def test_backends_equal_autograd(backend, shape, monkeypatch):
-    monkeypatch.setattr(chunked, "CHUNK", 5000)
+    monkeypatch.setattr(differences, "CHUNK", 5000)
     monkeypatch.setattr(pairs, "_THREAD_WORK", 5000)
     size, k, width = shape
     z, index = torch.randn(size, width).double(), torch.randint(size, (size, k), dtype=torch.int32)

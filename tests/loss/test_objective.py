@@ -364,3 +364,11 @@ def test_the_table_cannot_be_swapped():
 def test_bad_settings(graph, options, message):
     with pytest.raises(ValueError, match=message):
         GeometryPreservingLoss(graph, **options)
+
+
+def test_asking_for_the_scale_changes_no_later_loss():
+    data, z = plane(), torch.randn(200, 2, requires_grad=True)
+    asked, fresh = (GeometryPreservingLoss(data, bandwidth=0.05).eval() for _ in range(2))
+    scale = asked.scale(z)
+    assert asked(z) == fresh(z)
+    assert fresh.scale(z) == scale

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from torch_geometric.data import Batch
 
 from pyg_ggae import GeometryPreservingLoss
-from pyg_ggae.loss.ops import chunked, negatives
+from pyg_ggae.loss.ops import differences, negatives
 
 
 def literal_rank(z, n_id, table, preserve, within_components):
@@ -92,7 +92,7 @@ def assert_allowed(others, skipped, group):
 
 @pytest.mark.parametrize(("size", "width"), [(1, 3), (5, 2), (256, 7), (257, 4), (1501, 18)])
 def test_the_cpu_kernel_equals_the_torch_code(size, width, monkeypatch):
-    monkeypatch.setattr(chunked, "CHUNK", 2**19)  # two buckets at a time
+    monkeypatch.setattr(differences, "CHUNK", 2**19)  # two buckets at a time
     z, skipped, group, draw = sampling_case(size, width)
     positive = torch.rand(skipped.shape) < 0.7
     others = negatives.nearest_others(z, skipped, positive, group, draw)

@@ -13,21 +13,21 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pyg_ggae._operators import with_cpu_form
-from pyg_ggae.loss.ops.chunked import chunks
 from pyg_ggae.loss.ops.cpu import negatives as cpu
 from pyg_ggae.loss.ops.cpu.negatives import BUCKET, NEAREST
+from pyg_ggae.loss.ops.differences import chunks
 
 _CENTERS = 32  # in each of two sets; a row's nearest in both name one of 32² cells of z
 # Rows are sorted by one integer: their group from this bit up, then their cell, then their draw.
 _GROUP_AT, _CELL_AT = 32, 22
-_NO_GROUP = 2**31 - 1  # the label −1 without its sign, so that it sorts last
+_NO_GROUP = 2**31 - 1  # a mask that takes the sign off the label −1, so that it sorts last
 
 
 def nearest_others(
     z: Tensor, index: Tensor, positive: Tensor, group: Tensor, draw: Tensor
 ) -> Tensor:
     """``[b, 8]`` rows that lie near each in ``z``, and are not ``positive`` in its ``index``."""
-    order = _order(_labels(group), draw, _cells(z, group, draw))
+    order = _order(group & _NO_GROUP, draw, _cells(z, group, draw))
     return _nearest_in_buckets(z, index, positive, group, order)
 
 
@@ -70,9 +70,10 @@ _nearest_in_buckets = with_cpu_form(
 
 def random_others(skipped: Tensor, group: Tensor, draw: Tensor, count: int) -> Tensor:
     """The ``count`` rows that follow each in a shuffled circle of its group."""
-    order = _order(_labels(group), draw)
+    label = group & _NO_GROUP
+    order = _order(label, draw)
     own = torch.arange(order.size(0), device=order.device)
-    slot, label = torch.empty_like(order).scatter(0, order, own), _labels(group)
+    slot = torch.empty_like(order).scatter(0, order, own)
     first, last = (torch.searchsorted(label[order], label, right=right) for right in (False, True))
     first, size, slot_of = first[:, None], (last - first)[:, None], slot[:, None]
     ahead = torch.arange(count + 1, device=order.device)
@@ -81,11 +82,6 @@ def random_others(skipped: Tensor, group: Tensor, draw: Tensor, count: int) -> T
     barred = barred.scatter(1, lead.masked_fill(lead > count, 0), True)
     following = order[first + (slot_of - first + ahead) % size]
     return torch.where(barred, own[:, None], following)[:, 1:].int()
-
-
-def _labels(group: Tensor) -> Tensor:
-    """``group``, but such that the rows of no group sort last."""
-    return group & _NO_GROUP
 
 
 def _order(labels: Tensor, draw: Tensor, cell: Tensor | int = 0) -> Tensor:

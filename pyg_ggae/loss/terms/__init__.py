@@ -1,1 +1,1 @@
-"""One file for each term of the loss, and for each estimator of the local one."""
+"""The terms of the loss, each written once, in torch."""

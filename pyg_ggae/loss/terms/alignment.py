@@ -26,12 +26,12 @@ def misalignment(step: Step, goal: Target) -> tuple[Tensor, Tensor]:
     scale for all. The maximum norm has no rotations, so there the axes are compared as they are.
     At their best the rotations and shifts have no slope, so no gradient need pass through them.
     """
-    frames, target, spread, target_size = step.constant("frames", lambda: _prepared(step, goal))
+    frames, target, squares, target_size = step.constant("frames", lambda: _prepared(step, goal))
     size, z = step.scaled[0], frames.centred(step.scaled[1])
     turned = frames.turned(target, z.detach()) if step.metric == "l2" else target
     fit = (turned * z).sum()
     best = divide(fit, (z * z).sum())
-    return divide(spread - best * fit, spread).clamp(min=0), best * (target_size / size)
+    return divide(squares - best * fit, squares).clamp(min=0), best * (target_size / size)
 
 
 def _prepared(

@@ -14,7 +14,7 @@ from pyg_ggae.loss.ops.negatives import random_others
 from pyg_ggae.loss.step import Step
 from pyg_ggae.loss.terms.alignment import Target
 
-_PAIRS = 8  # a row
+_PAIRS = 8  # drawn for each row
 
 
 def decorrelation(step: Step, target: Target) -> Tensor:
@@ -25,7 +25,7 @@ def decorrelation(step: Step, target: Target) -> Tensor:
         pair_distances(rows / extent(rows), others, "l2") for rows in (step.z, coordinates)
     ]
     latent, wanted = (valid * (d - divide(d.sum(), valid.sum().to(d))) for d in distances)
-    spread = torch.linalg.vector_norm(wanted)
-    correlation = divide((latent * wanted).sum(), torch.linalg.vector_norm(latent) * spread)
+    norm = torch.linalg.vector_norm(wanted)
+    correlation = divide((latent * wanted).sum(), torch.linalg.vector_norm(latent) * norm)
     # Pairs that are all equally far, but for rounding, have no order to keep.
-    return (1 - correlation) * (spread > 1e-4 * torch.linalg.vector_norm(distances[1]))
+    return (1 - correlation) * (norm > 1e-4 * torch.linalg.vector_norm(distances[1]))

@@ -15,7 +15,7 @@ from pyg_ggae.loss.step import Step
 TEMPERATURE = 0.5
 LEAST_TEMPERATURE = 0.02  # below it, exp(1 / τ) nears the end of float32's range
 _QUANTILES = 2**16  # a row's draw picks its positive by its low bits, and its bucket by the others
-_SOFTENING = 1e-12  # a squared length, in the extent of z, which keeps a row at the centre finite
+_SOFTENING = 1e-12  # added to squared norms, so that a row at the centre has a finite direction
 
 
 def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -32,9 +32,9 @@ def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor, Tensor]
     total = similarities(buckets, is_member, temperature).sum(2)
     slot = torch.arange(order.size(0), device=order.device)
     others = (takes_part.sum() - slot // height * height).clamp(2, height) - 1  # in a row's bucket
-    crowd = total.flatten().index_select(0, slot) / others
-    counts = (takes_part & has_positive).index_select(0, order) & (crowd > 0)
-    in_order = (gap.index_select(0, order) + crowd.where(counts, 1).log()) * counts
+    mean = total.flatten().index_select(0, slot) / others
+    counts = (takes_part & has_positive).index_select(0, order) & (mean > 0)
+    in_order = (gap.index_select(0, order) + mean.where(counts, 1).log()) * counts
     return in_order.sum() / counts.sum().clamp(min=1), in_order, order
 
 

@@ -21,7 +21,9 @@ from pyg_ggae.loss.step import Step
 
 EXPONENT = 16  # β: a negative 10% farther than a positive counts about a fifth as much
 SOFTENING = 0.1  # ε, in the positives' mean d², which keeps the similarity finite at d = 0
-_DRAWN, _CROWD = 32, 256  # random negatives a row, and how many they stand for
+# Each row draws 32 random negatives. Their summed similarity is scaled up to that of 256, so that
+# they push as hard as that many would.
+_NUM_DRAWN, _NUM_SIMULATED = 32, 256
 _ABSENT = -1e4  # a log similarity whose exponential is 0
 
 
@@ -40,8 +42,9 @@ def distance_rank(step: Step) -> Tensor:
     softening = (typical * (SOFTENING / row_unit) + NEGLIGIBLE)[:, None]
     far = -EXPONENT / 2 * (step.distances(others).square() + softening).log()
     # A constant z loses every comparison, as if each positive were at the typical distance.
-    crowd = _crowd(far, others).add(typical == 0, alpha=EXPONENT / 2 * math.log1p(1 / SOFTENING))
-    log_odds = crowd.add((squared + softening).log(), alpha=EXPONENT / 2)
+    penalty = EXPONENT / 2 * math.log1p(1 / SOFTENING)
+    negatives = _log_sum(far, others).add(typical == 0, alpha=penalty)
+    log_odds = negatives.add((squared + softening).log(), alpha=EXPONENT / 2)
     return (weight * softplus(log_odds)).sum()
 
 
@@ -50,11 +53,11 @@ def neighbor_rank(step: Step) -> Tensor:
     marked, weight, group = step.constant("positives", lambda: _positives(step, _adjacent))
     own = torch.arange(step.z.size(0), dtype=step.block.index.dtype, device=step.z.device)
     kept = torch.where(marked, step.block.index, own[:, None])
-    others, distance = random_others(kept, group, step.draw, _DRAWN), step.distances(kept)
+    others, distance = random_others(kept, group, step.draw, _NUM_DRAWN), step.distances(kept)
     typical = (weight * distance).sum()
     near, far = (divide(d, typical).square().log1p() for d in (distance, step.distances(others)))
-    stands_for = _CROWD / is_pair(others).sum(1, keepdim=True).clamp(min=1).to(far)
-    return (weight * softplus(near + (_crowd(-far, others) + stands_for.log()))).sum()
+    factor = _NUM_SIMULATED / is_pair(others).sum(1, keepdim=True).clamp(min=1).to(far)
+    return (weight * softplus(near + (_log_sum(-far, others) + factor.log()))).sum()
 
 
 def _positives(step: Step, mark: Callable[[Block], Tensor]) -> _Positives:
@@ -65,7 +68,7 @@ def _positives(step: Step, mark: Callable[[Block], Tensor]) -> _Positives:
 
 
 def _nearest_ten(block: Block) -> Tensor:
-    """With ties, and whether they are in the batch or not."""
+    """Marks each row's ten nearest and their ties, be they in the batch or not."""
     return block.distance <= block.distance[:, :NEIGHBORS][:, -1:] * (1 + TIE)
 
 
@@ -78,6 +81,6 @@ def _adjacent(block: Block) -> Tensor:
     return _nearest_ten(block) & (block.distance < 2 * (1 - TIE) * step)
 
 
-def _crowd(log_similarity: Tensor, others: Tensor) -> Tensor:
+def _log_sum(log_similarity: Tensor, others: Tensor) -> Tensor:
     """``[b, 1]``, the logarithm of the summed similarity of each row's negatives."""
     return log_similarity.where(is_pair(others), _ABSENT).logsumexp(1, keepdim=True)

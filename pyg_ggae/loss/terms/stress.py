@@ -10,7 +10,7 @@ from pyg_ggae.loss.numerics import divide
 from pyg_ggae.loss.step import Step
 
 _EXACT = 1e-4  # the stress of errors of 1%, below which the precision term's slope no longer grows
-_FEW_AXES = 3
+_FEW_AXES = 3  # up to which the precision term has its full weight
 
 
 def stress(step: Step) -> tuple[Tensor, Tensor]:
@@ -30,11 +30,10 @@ def stress_by_node(step: Step) -> Tensor:
 def precision(step: Step) -> Tensor:
     """The logarithms of the stress and of the edges' own stress, with a mean in [0, 1].
 
-    A logarithm's slope grows as its argument falls. So where a map can have exact lengths, those
-    come to outweigh the rank term and the global term, which both have a bias. The edges count by
-    themselves too: their lengths are measurements, while a longer path may zigzag.
-
-    With many axes, even a poor map can have exact edges, so the term counts the less.
+    It gives exact lengths to an embedding that can have them. The rank term and the global term
+    both have a bias, and a logarithm outweighs them in the end, since its slope grows as the stress
+    falls. The edges also count by themselves: their lengths are measurements, while a longer path
+    may zigzag. With many axes even a poor embedding can have exact edges, so the term counts less.
     """
     factors = step.constant("edges", lambda: _factors(step, step.kernel.weight * _is_edge(step)))
     near, edges = ((part[0] / _EXACT).log1p() for part in (stress(step), _stress(step, factors)))
@@ -50,7 +49,7 @@ def _is_edge(step: Step) -> Tensor:
 
 
 class _Factors(NamedTuple):
-    """Those on d and d² in the sums of stress, for pairs of given weights."""
+    """What multiplies d and d² in the sums of stress. They do not depend on z."""
 
     mixed: Tensor  # [b, k] c·δ
     latent: Tensor  # [b, k] c

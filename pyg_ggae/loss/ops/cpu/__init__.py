@@ -1,1 +1,1 @@
-"""Compiled forms of the default loss for the CPU. Each equals torch code that other devices run."""
+"""Compiled forms of ``ops`` for the CPU. Each equals the torch code that other devices run."""

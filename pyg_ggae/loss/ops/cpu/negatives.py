@@ -29,7 +29,7 @@ class _Rows(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """A bucket's rows about one of them, since products of far-away points would cancel."""
+    """A bucket's rows, less its first row, since products of far-away points would cancel."""
 
     rows: np.ndarray  # [BUCKET, n + 1]; the last column is their squared norm
     columns: np.ndarray  # [n + 1, _STRIDE], the same transposed
@@ -57,7 +57,7 @@ def _scratch(z: np.ndarray) -> _Scratch:
 
 
 @compiled_bare
-def _measure(scratch: _Scratch, i: int, width: int) -> None:
+def _write_keys(scratch: _Scratch, i: int, width: int) -> None:
     """Writes the keys of four rows from the i-th, for the first ``width`` columns."""
     rows, columns, squared, keys = scratch
     last, unsigned, factor = rows.shape[1] - 1, keys.dtype.type, rows.dtype.type(-2)
@@ -115,7 +115,7 @@ def _search(given: _Rows, out: np.ndarray, scratch: _Scratch, start: int, stop: 
         low = high = 0  # the columns of the row's own group, by which the rows are sorted
         for a in range(size):
             if a % 4 == 0:
-                _measure(scratch, a, (size + 63) // 64 * 64)
+                _write_keys(scratch, a, (size + 63) // 64 * 64)
             i, at, floor = order[first + a], a % 4 * _STRIDE, np.int64(0)
             if a == high:
                 low = a

@@ -1,6 +1,7 @@
 """The reductions of ``ops.differences``: one row at a time, skipping absent pairs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,16 @@ _MOST_COPIES = 8  # of the gradient: each thread adds to its own
 
 
 def distances(z: Tensor, index: Tensor, metric: str) -> Tensor:
-    rows = _largest_differences if metric == "linf" else _euclidean_distances
-    return _forward(rows, index.size(1), z, index)
+    return _forward(partial(_row_distances, metric == "linf"), index.size(1), z, index)
 
 
 def distances_backward(
     z: Tensor, index: Tensor, distance: Tensor, outer: Tensor, metric: str
 ) -> Tensor:
-    if metric == "linf":
-        return _backward(_along_largest_differences, z, index, distance, outer)
-    padded = pad(z, (0, -z.size(1) % LANES)) if z.size(1) % LANES else z
-    return _backward(_along_differences, padded, index, distance, outer)[
-        :, : z.size(1)
-    ].contiguous()
+    spare = 0 if metric == "linf" else -z.size(1) % LANES  # add_pull takes whole vectors
+    rows = partial(_row_distances_backward, metric == "linf")
+    grad = _backward(rows, pad(z, (0, spare)) if spare else z, index, distance, outer)
+    return grad[:, : z.size(1)].contiguous()
 
 
 def traces(z: Tensor, index: Tensor, weight: Tensor) -> Tensor:
@@ -63,56 +61,29 @@ def _rows_a_thread(z: np.ndarray, index: np.ndarray) -> int:
 
 
 @compiled_bare
-def _euclidean_distances(
-    z: np.ndarray, index: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
-    for i in range(np.uint32(start), np.uint32(stop)):
-        for a in range(index.shape[1]):
-            j, total = np.uint32(index[i, a]), out[i, a]
-            if j != i:
-                for c in range(z.shape[1]):
-                    total += (z[j, c] - z[i, c]) * (z[j, c] - z[i, c])
-                out[i, a] = total
-        for a in range(index.shape[1]):
-            out[i, a] = np.sqrt(out[i, a])
-
-
-@compiled_bare
-def _along_differences(
-    z: np.ndarray,
-    index: np.ndarray,
-    distance: np.ndarray,
-    outer: np.ndarray,
-    grad: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    for i in range(np.uint32(start), np.uint32(stop)):
-        for a in range(index.shape[1]):
-            if distance[i, a] != 0 and outer[i, a] != 0:
-                j, factor = np.uint32(index[i, a]), outer[i, a] / distance[i, a]
-                for c in range(z.shape[1] // LANES):
-                    add_pull(
-                        z, grad, i * z.shape[1] + c * LANES, j * z.shape[1] + c * LANES, factor
-                    )
-
-
-@compiled_bare
-def _largest_differences(
-    z: np.ndarray, index: np.ndarray, out: np.ndarray, start: int, stop: int
+def _row_distances(
+    is_linf: bool, z: np.ndarray, index: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     for i in range(np.uint32(start), np.uint32(stop)):
         for a in range(index.shape[1]):
             j, largest, total = np.uint32(index[i, a]), out[i, a], out[i, a]
-            if j != i:
+            if j != i and is_linf:
                 for c in range(z.shape[1]):
                     largest = max(largest, abs(z[j, c] - z[i, c]))
                     total += z[j, c] - z[i, c]
                 out[i, a] = largest if total == total else total  # max would hide a NaN
+            elif j != i:
+                for c in range(z.shape[1]):
+                    total += (z[j, c] - z[i, c]) * (z[j, c] - z[i, c])
+                out[i, a] = total
+        if not is_linf:
+            for a in range(index.shape[1]):
+                out[i, a] = np.sqrt(out[i, a])
 
 
 @compiled_bare
-def _along_largest_differences(
+def _row_distances_backward(
+    is_linf: bool,
     z: np.ndarray,
     index: np.ndarray,
     distance: np.ndarray,
@@ -121,16 +92,22 @@ def _along_largest_differences(
     start: int,
     stop: int,
 ) -> None:
-    """Axes that tie for the largest share the gradient."""
+    width = z.shape[1]
     for i in range(np.uint32(start), np.uint32(stop)):
         for a in range(index.shape[1]):
-            if distance[i, a] != 0 and outer[i, a] != 0:
-                j, largest, ties = np.uint32(index[i, a]), distance[i, a], 0
-                for c in range(z.shape[1]):
+            if distance[i, a] == 0 or outer[i, a] == 0:
+                continue
+            j, factor = np.uint32(index[i, a]), outer[i, a] / distance[i, a]
+            if is_linf:  # axes that tie for the largest share the gradient
+                largest, ties = distance[i, a], 0
+                for c in range(width):
                     ties += abs(z[j, c] - z[i, c]) == largest
                 factor = outer[i, a] / largest / z.dtype.type(ties)
-                for c in range(z.shape[1]):
+                for c in range(width):
                     step = z[j, c] - z[i, c]
                     pull = factor * step * z.dtype.type(abs(step) == largest)
                     grad[j, c] += pull
                     grad[i, c] -= pull
+            else:
+                for c in range(width // LANES):
+                    add_pull(z, grad, i * width + c * LANES, j * width + c * LANES, factor)

@@ -1,44 +1,41 @@
 """tr H, tr H² and their gradient for one row at a time, compiled for the CPU.
 
-A row's differences are packed with their longer axis last: by coordinate if there are fewer
-coordinates than pairs, and otherwise by pair. Either way the work is two small matrix products,
-written out here in tiles because BLAS is slow at this size and makes threads queue. The packed
-arrays are padded with zeros to whole tiles.
+With a row's differences as the rows of D, and their weights in W, H = DᵀWD. With fewer pairs
+than axes, DDᵀW is smaller and its powers have the same traces. So D is packed with its longer axis
+last, and either matrix is a small symmetric product times a diagonal. The products are written out
+in tiles, because BLAS is slow at this size and makes threads queue.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from pyg_ggae._jit import compiled_simd, inline
 
 
+class _Scratch(NamedTuple):
+    """The arrays for one row. The matrices are padded with zeros to whole tiles."""
+
+    ends: np.ndarray  # the other end of each pair
+    diagonal: np.ndarray  # W, or ones where ``left`` holds the weights
+    left: np.ndarray  # D, or DᵀW
+    right: np.ndarray  # D, or Dᵀ
+    small: np.ndarray  # left·rightᵀ
+
+
 @compiled_simd
 def row_traces(
     z: np.ndarray, index: np.ndarray, weight: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    ends, factor, step, weighted, small = _workspace(z, index)
-    width = z.shape[1]
+    _, diagonal, _, _, small = scratch = _scratch(z, index)
     for i in range(start, stop):
-        count = _pairs(index, weight, i, ends, factor)
-        trace = square = z.dtype.type(0)
-        if width < count:
-            _pack_by_coordinate(z, i, ends, factor, count, step, weighted)
-            _symmetric_product(weighted, step, width, count, small)
-            for a in range(width):
-                trace += small[a, a]
-                for b in range(a + 1):
-                    square += small[a, b] * small[a, b]
-                for b in range(a):
-                    square += small[a, b] * small[a, b]
-        elif count:
-            _pack_by_pair(z, i, ends, count, step)
-            _symmetric_product(step, step, count, width, small)
-            for a in range(count):
-                own, others = factor[a] * small[a, a], z.dtype.type(0)
-                for b in range(a):
-                    others += factor[b] * small[a, b] * (factor[a] * small[a, b])
-                trace += own
-                square += own * own + others + others
-        out[i, 0], out[i, 1] = trace, square
+        count = _multiply(z, index, weight, i, scratch)
+        for a in range(min(count, z.shape[1])):
+            own, others = diagonal[a] * small[a, a], z.dtype.type(0)
+            for b in range(a):
+                others += diagonal[b] * small[a, b] * (diagonal[a] * small[a, b])
+            out[i, 0] += own
+            out[i, 1] += own * own + others + others
 
 
 @compiled_simd
@@ -52,38 +49,29 @@ def row_traces_backward(
     stop: int,
 ) -> None:
     """The gradient with respect to a difference d_j is w_j·(2·outer₀·I + 4·outer₁·H)·d_j."""
-    ends, factor, step, weighted, small = _workspace(z, index)
+    ends, diagonal, left, pull, small = scratch = _scratch(z, index)
     width, two = z.shape[1], z.dtype.type(2)
     for i in range(start, stop):
-        count = _pairs(index, weight, i, ends, factor)
+        count = _multiply(z, index, weight, i, scratch)
         by_trace, by_square = two * outer[i, 0], two * two * outer[i, 1]
+        for a in range(min(count, width)):
+            for b in range(a + 1):
+                small[a, b] = small[b, a] = (by_square * diagonal[a]) * (diagonal[b] * small[a, b])
+            small[a, a] += by_trace * diagonal[a]
+        _product(small, left, min(count, width), max(count, width), pull)
         if width < count:
-            _pack_by_coordinate(z, i, ends, factor, count, step, weighted)
-            _symmetric_product(weighted, step, width, count, small)
-            for a in range(width):
-                for b in range(a + 1):
-                    small[a, b] = small[b, a] = by_square * small[a, b]
-                small[a, a] += by_trace
-            _product(small, weighted, width, count, step)
             for c in range(width):
                 total = z.dtype.type(0)
                 for a in range(count):
-                    grad[ends[a], c] += step[c, a]
-                    total += step[c, a]
+                    grad[ends[a], c] += pull[c, a]
+                    total += pull[c, a]
                 grad[i, c] -= total
-        elif count:
-            _pack_by_pair(z, i, ends, count, step)
-            _symmetric_product(step, step, count, width, small)
-            for a in range(count):
-                for b in range(a + 1):
-                    small[a, b] = small[b, a] = (by_square * factor[a]) * (factor[b] * small[a, b])
-                small[a, a] += by_trace * factor[a]
-            _product(small, step, count, width, weighted)
+        else:
             for a in range(count):
                 j = ends[a]
                 for c in range(width):
-                    grad[j, c] += weighted[a, c]
-                    grad[i, c] -= weighted[a, c]
+                    grad[j, c] += pull[a, c]
+                    grad[i, c] -= pull[a, c]
 
 
 @inline
@@ -92,53 +80,43 @@ def _whole(size: int, tile: int) -> int:
 
 
 @inline
-def _workspace(z: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, ...]:
+def _scratch(z: np.ndarray, index: np.ndarray) -> _Scratch:
     k, width = index.shape[1], z.shape[1]
     side, length = _whole(min(k, width), 4), _whole(max(k, width), 8)
-    step, weighted = np.zeros((side, length), z.dtype), np.zeros((side, length), z.dtype)
+    left, right = np.zeros((side, length), z.dtype), np.zeros((side, length), z.dtype)
     small = np.zeros((side, side), z.dtype)
-    return np.empty(k + 1, np.uint32), np.empty(k + 1, z.dtype), step, weighted, small
+    return _Scratch(np.empty(k + 1, np.uint32), np.empty(k + 1, z.dtype), left, right, small)
 
 
 @inline
-def _pairs(
-    index: np.ndarray, weight: np.ndarray, i: int, ends: np.ndarray, factor: np.ndarray
+def _multiply(
+    z: np.ndarray, index: np.ndarray, weight: np.ndarray, i: int, scratch: _Scratch
 ) -> int:
-    """Lists row i's pairs of non-zero weight, and counts them."""
-    count = 0
+    """Fills ``scratch`` from row i's pairs of non-zero weight, and counts them."""
+    ends, diagonal, left, right, small = scratch
+    count, width = 0, z.shape[1]
     for a in range(index.shape[1]):
-        ends[np.uint32(count)], factor[np.uint32(count)] = index[i, a], weight[i, a]
+        ends[np.uint32(count)], diagonal[np.uint32(count)] = index[i, a], weight[i, a]
         count += weight[i, a] != 0
-    return count
-
-
-@inline
-def _pack_by_coordinate(
-    z: np.ndarray,
-    i: int,
-    ends: np.ndarray,
-    factor: np.ndarray,
-    count: int,
-    step: np.ndarray,
-    weighted: np.ndarray,
-) -> None:
-    for c in range(z.shape[1]):
-        own = z[i, c]
+    if width < count:
+        for c in range(width):
+            own = z[i, c]
+            for a in range(count):
+                step = z[ends[a], c] - own
+                left[c, a], right[c, a] = diagonal[a] * step, step
+        for c in range(width):
+            diagonal[c] = 1
+    else:
         for a in range(count):
-            difference = z[ends[a], c] - own
-            step[c, a], weighted[c, a] = difference, factor[a] * difference
-        for a in range(count, _whole(count, 8)):
-            step[c, a] = weighted[c, a] = 0
-
-
-@inline
-def _pack_by_pair(z: np.ndarray, i: int, ends: np.ndarray, count: int, step: np.ndarray) -> None:
-    for a in range(count):
-        j = ends[a]
-        for c in range(z.shape[1]):
-            step[a, c] = z[j, c] - z[i, c]
-        for c in range(z.shape[1], _whole(z.shape[1], 8)):
-            step[a, c] = 0
+            j = ends[a]
+            for c in range(width):
+                left[a, c] = right[a, c] = z[j, c] - z[i, c]
+    side, length = min(count, width), max(count, width)
+    for a in range(side):
+        for c in range(length, _whole(length, 8)):
+            left[a, c] = right[a, c] = 0
+    _symmetric_product(left, right, side, length, small)
+    return count
 
 
 @inline
