@@ -1,5 +1,6 @@
 """What all five estimators share: their input, their landmarks, and a connected graph."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -27,14 +28,17 @@ if TYPE_CHECKING:
 _MOST_LANDMARK_PAIRS = 1_000_000_000  # 4 GB
 
 
+# scikit-learn's conventions ask that __init__ only stores its arguments, as a dataclass's does.
+@dataclass(eq=False, repr=False)
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Reads points or a ``Data``, and leaves the method to ``_fit`` and ``_transform``."""
 
-    spectrum_: np.ndarray
-    n_components: int
-    n_landmarks: int | None
-    landmarks: str
-    random_state: int | None
+    n_components: int = 2
+    _: KW_ONLY
+    n_landmarks: int | None = None
+    landmarks: str = "random"
+    random_state: int | None = 0
+
     _MOST_NODES, _MOST_LANDMARKS, _USUAL_LANDMARKS = 10_000, 10_000, 500
 
     def fit(self, X: GraphLike, y: object = None) -> Self:
@@ -46,26 +50,23 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         data = X if isinstance(X, Data) and connectivity(X)[0].numel() else None
         if data is None and isinstance(X, Batch) and X.num_graphs > 1:
             raise ValueError("The batch holds several sets of points. Embed one at a time.")
-        self._points = self._read_points(X, reset=True, optional=data is not None)
+        has_points = data is None or data.x is not None or data.pos is not None
+        self._points = self._read_points(X, reset=True) if has_points else None
         size = len(self._known_points()) if data is None else data.num_nodes
         self._num_landmarks = self._count_landmarks(size)
-        z = self._fit(data, size)
-        self.embedding_ = self._padded(z)
+        self.embedding_ = self._padded(self._fit(data, size))
         self._n_features_out = self.n_components
         return self
 
     def fit_transform(self, X: GraphLike, y: object = None) -> np.ndarray:
-        """The ``[N, n_components]`` coordinates of ``X``, which stay in ``embedding_``."""
+        """The ``[N, n_components]`` embedding of ``X``, which stays in ``embedding_``."""
         return self.fit(X).embedding_
 
     def transform(self, X: GraphLike) -> np.ndarray:
-        """Places new points in the fitted map."""
+        """Places new points in the fitted embedding."""
         check_is_fitted(self, "embedding_")
         self._known_points()
-        points = self._read_points(X, reset=False)
-        assert points is not None
-        blocks = np.array_split(points, -(-len(points) // 1024))
-        return self._padded(np.concatenate([self._transform(block) for block in blocks]))
+        return self._padded(self._transform_in_blocks(self._read_points(X, reset=False)))
 
     def plot_spectrum(self, count: int = 10, ax: "Axes | None" = None) -> "Axes":
         """Draws the top of ``spectrum_``, whose elbow suggests ``n_components``."""
@@ -78,14 +79,16 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _transform(self, points: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def _transform_in_blocks(self, points: np.ndarray) -> np.ndarray:
+        blocks = np.array_split(points, -(-len(points) // 1024))
+        return np.concatenate([self._transform(block) for block in blocks])
+
     def _padded(self, z: np.ndarray) -> np.ndarray:
         return np.pad(z, ((0, 0), (0, self.n_components - z.shape[1])))
 
-    def _read_points(self, X: GraphLike, reset: bool, optional: bool = False) -> np.ndarray | None:
+    def _read_points(self, X: GraphLike, reset: bool) -> np.ndarray:
         if isinstance(X, Data):
             X = X.x if X.pos is None else X.pos
-            if X is None and optional:
-                return None
             if X is None:
                 raise ValueError("The Data has no points in x or pos, and fitting finds no edges.")
         if scipy.sparse.issparse(X):
@@ -129,46 +132,48 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if count == size:
             return np.arange(size)
         if self.landmarks == "random":
-            return np.sort(
-                np.random.default_rng(self.random_state).choice(size, count, replace=False)
-            )
+            random = np.random.default_rng(self.random_state)
+            return np.sort(random.choice(size, count, replace=False))
         points = self._known_points()
         means = MiniBatchKMeans(count, batch_size=4096, random_state=self.random_state)
         return np.unique(pairwise_distances_argmin(means.fit(points).cluster_centers_, points))
 
 
-def point_edges(points: np.ndarray, index: Tensor) -> Edges:
-    return Edges(index.numpy(), pair_lengths(torch.from_numpy(points), index).numpy(), len(points))
+@dataclass(eq=False, repr=False, kw_only=True)
+class GraphEstimator(Estimator):
+    """One that works on a connected graph."""
 
+    n_neighbors: int = 10
+    radius: float | None = None
+    edge_length: EdgeLength = None
 
-def connected_graph(
-    data: Data | None,
-    points: np.ndarray | None,
-    k: int,
-    radius: float | None,
-    edge_length: EdgeLength,
-) -> Graph:
-    """The graph of ``data``, or else of ``points`` by the ε-rule or the k-rule."""
-    if data is not None:
-        edges, remedy = read_edges(data, edge_length), "Add edges"
-    elif edge_length is not None:
-        raise ValueError("edge_length= describes a graph, but these are points. Leave it out.")
-    else:
-        assert points is not None
-        if radius is None:
-            index = nearest_pairs(torch.from_numpy(points), _checks.count("n_neighbors", k))
+    def _connected_graph(self, data: Data | None) -> Graph:
+        """The graph of ``data``, or else of the points by the k-rule or the ε-rule."""
+        if data is not None:
+            edges, remedy = read_edges(data, self.edge_length), "Add edges"
+        elif self.edge_length is not None:
+            raise ValueError("edge_length= describes a graph, but these are points. Leave it out.")
+        elif self.radius is None:
+            points = torch.from_numpy(self._points)
+            index = nearest_pairs(points, _checks.count("n_neighbors", self.n_neighbors))
+            edges, remedy = point_edges(points, index), "Raise n_neighbors"
         else:
-            index = close_pairs(torch.from_numpy(points), _checks.positive("radius", radius))
-        edges = point_edges(points, index)
-        remedy = "Raise n_neighbors" if radius is None else "Raise radius"
-    graph = clean(edges)
-    if len(graph.sizes) > 1:
-        sizes = np.sort(graph.sizes)[::-1]
-        raise ValueError(
-            f"The graph is split into {len(sizes)} components, of {', '.join(map(str, sizes[:8]))}"
-            f"{', ...' if len(sizes) > 8 else ''} nodes, with no distance between them. {remedy}, "
-            "or embed one at a time (see torch_geometric.transforms.LargestConnectedComponents)."
-        )
-    if not graph.length.any():
-        raise ValueError("All edge lengths are 0, so there is nothing to embed.")
-    return graph
+            points = torch.from_numpy(self._points)
+            index = close_pairs(points, _checks.positive("radius", self.radius))
+            edges, remedy = point_edges(points, index), "Raise radius"
+        graph = clean(edges)
+        if len(graph.sizes) > 1:
+            sizes = np.sort(graph.sizes)[::-1]
+            listed = ", ".join(map(str, sizes[:8])) + (", ..." if len(sizes) > 8 else "")
+            raise ValueError(
+                f"The graph is split into {len(sizes)} components, of {listed} nodes, with no "
+                f"distance between them. {remedy}, or embed one at a time (see "
+                "torch_geometric.transforms.LargestConnectedComponents)."
+            )
+        if not graph.length.any():
+            raise ValueError("All edge lengths are 0, so there is nothing to embed.")
+        return graph
+
+
+def point_edges(points: Tensor, index: Tensor) -> Edges:
+    return Edges(index.numpy(), pair_lengths(points, index).numpy(), len(points))

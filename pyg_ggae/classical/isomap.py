@@ -1,27 +1,24 @@
 """Isomap, which is also where the other two methods on graph distances start."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from sklearn.neighbors import NearestNeighbors
 from torch_geometric.data import Data
 
-from pyg_ggae.classical.base import Estimator, connected_graph
+from pyg_ggae.classical.base import GraphEstimator
 from pyg_ggae.graph.landmarks.isomap import Scaling
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.graph.reading.points import pair_lengths
 from pyg_ggae.graph.search.full import distances
 
 
-class Isomap(Estimator):
+class Isomap(GraphEstimator):
     """Classical scaling of shortest-path distances (Tenenbaum, de Silva and Langford, 2000).
 
     With M landmarks it takes M searches and 4·M·N bytes; without, N³ time.
 
     Args:
-        n_components: The number of coordinates.
+        n_components: The number of axes.
         n_neighbors: For points, the k-rule: two join if either is among the other's k nearest.
             A ``Data`` brings its own edges and lengths, and this only attaches new points.
         radius: If given, the ε-rule instead: points at most this far apart are joined.
@@ -32,28 +29,13 @@ class Isomap(Estimator):
         random_state: The seed of all random choices.
 
     Attributes:
-        embedding_: ``[N, n_components]`` coordinates, in the graph's units.
+        embedding_: ``[N, n_components]``, in the graph's units.
         spectrum_: All eigenvalues of the landmarks' Gram matrix, negative ones too, largest first.
         landmarks_: The landmarks' node ids.
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int = 10,
-        radius: float | None = None,
-        edge_length: EdgeLength = None,
-        n_landmarks: int | None = None,
-        landmarks: str = "random",
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components, self.n_neighbors, self.radius = n_components, n_neighbors, radius
-        self.edge_length = edge_length
-        self.n_landmarks, self.landmarks, self.random_state = n_landmarks, landmarks, random_state
-
     def _fit(self, data: Data | None, size: int) -> np.ndarray:
-        graph = connected_graph(data, self._points, self.n_neighbors, self.radius, self.edge_length)
+        graph = self._connected_graph(data)
         self.landmarks_, self._bfs_id = self._choose_landmarks(size), graph.bfs_id
         self._paths = distances(graph, list(graph.bfs_id[self.landmarks_, None]), "Shortest paths")
         self._unit = 1.0 if data is None or self._points is None else _unit(graph, self._points)
@@ -71,35 +53,31 @@ class Isomap(Estimator):
         return z
 
     def _refine(self, z: np.ndarray, distance: np.ndarray) -> np.ndarray:
-        """The landmarks' final coordinates, from those of classical scaling."""
+        """The landmarks' final embedding, from that of classical scaling."""
         return z
 
     def _place(self, distance: np.ndarray) -> np.ndarray:
-        """Coordinates from ``[nodes, landmarks]`` distances."""
+        """The embedding of nodes, from their ``[nodes, landmarks]`` distances."""
         return self._scaling.project(distance**2)
 
     def _to_landmarks(self, nodes: np.ndarray) -> np.ndarray:
         return self._paths.take(self._bfs_id[nodes], axis=1).T.astype(np.float64, order="C")
 
     def _transform(self, points: np.ndarray) -> np.ndarray:
-        rows = [
-            (self._to_landmarks(ids) + gap[:, None]).min(0) for gap, ids in self._attach(points)
-        ]
-        return self._place(np.array(rows))
-
-    def _attach(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each new point's edges: their lengths, and the nodes that they lead to."""
+        """A new point is joined to its nearest, and its paths to the landmarks run through them."""
         if self.radius is None:
             found = self._finder.kneighbors(points)
         else:
             found = self._finder.radius_neighbors(points, self.radius)
+        paths = []
         for gap, ids in zip(*found, strict=True):
             if not len(ids):
                 raise ValueError(
                     f"A new point has no neighbour within radius={self.radius}. Drop it, or raise "
                     "the radius."
                 )
-            yield self._unit * gap, ids
+            paths.append((self._to_landmarks(ids) + self._unit * gap[:, None]).min(0))
+        return self._place(np.array(paths))
 
 
 def _unit(graph: Graph, points: np.ndarray) -> float:

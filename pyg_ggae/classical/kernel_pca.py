@@ -1,5 +1,6 @@
 """Kernel PCA with the three classical kernels, computed by scikit-learn."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pyg_ggae import _checks
 from pyg_ggae.classical.base import Estimator
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KernelPCA(Estimator):
     """PCA in a kernel's feature space (Schölkopf, Smola and Müller, 1998).
 
@@ -27,21 +29,10 @@ class KernelPCA(Estimator):
         offset: The sigmoid's offset.
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        kernel: str = "gaussian",
-        sigma: float | None = None,
-        degree: int = 2,
-        offset: float = 0.0,
-        n_landmarks: int | None = None,
-        landmarks: str = "random",
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components, self.kernel = n_components, kernel
-        self.sigma, self.degree, self.offset = sigma, degree, offset
-        self.n_landmarks, self.landmarks, self.random_state = n_landmarks, landmarks, random_state
+    kernel: str = "gaussian"
+    sigma: float | None = None
+    degree: int = 2
+    offset: float = 0.0
 
     def _ignores_shifts(self) -> bool:
         return self.kernel == "gaussian"
@@ -62,13 +53,11 @@ class KernelPCA(Estimator):
         self._pca = decomposition.KernelPCA(
             min(self.n_components, positive), kernel="precomputed", eigen_solver="dense"
         ).fit(gram)
-        blocks = np.array_split(points, -(-size // 1024))
-        return np.concatenate([self._transform(block) for block in blocks])
+        return self._transform_in_blocks(points)
 
     def _transform(self, points: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            self._pca.transform(pairwise_kernels(points, self._basis, **self._arguments))
-        )
+        kernel = pairwise_kernels(points, self._basis, **self._arguments)
+        return np.asarray(self._pca.transform(kernel))
 
     def _kernel_arguments(self) -> dict[str, Any]:
         if self.kernel == "polynomial":
@@ -83,7 +72,5 @@ class KernelPCA(Estimator):
         if self.sigma is not None:
             return {"metric": "rbf", "gamma": 0.5 / _checks.positive("sigma", self.sigma) ** 2}
         apart = pdist(self._basis[:: 1 + len(self._basis) // 1000])
-        return {
-            "metric": "rbf",
-            "gamma": 0.5 / np.median(apart[apart > 0]) ** 2 if apart.any() else 1,
-        }
+        sigma = np.median(apart[apart > 0]) if apart.any() else 1.0
+        return {"metric": "rbf", "gamma": 0.5 / sigma**2}

@@ -1,4 +1,4 @@
-"""Places a point in a frozen map, for the methods that have no formula for it."""
+"""Places a point in a frozen embedding, for the methods that have no formula for it."""
 
 import numpy as np
 
@@ -15,9 +15,7 @@ def place(z: np.ndarray, distance: np.ndarray, weighting: int, reach: np.ndarray
     ``distance`` is ``[points, landmarks]``, and ``reach`` is CDA's λ around each landmark.
     """
     out = np.empty((len(distance), z.shape[1]))
-    in_threads(
-        lambda a, b: _place(z, distance[a:b], weighting, reach, out[a:b]), len(distance), 256
-    )
+    in_threads(lambda a, b: _place(z, distance[a:b], weighting, reach, out[a:b]), len(out), 256)
     return out
 
 

@@ -1,14 +1,16 @@
 """Sammon's nonlinear mapping on graph distances."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from pyg_ggae import _checks
 from pyg_ggae._jit import compiled_simd, in_threads
 from pyg_ggae.classical.isomap import Isomap
 from pyg_ggae.classical.placing import INVERSE, gap, place
-from pyg_ggae.graph.reading.lengths import EdgeLength
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GeodesicNLM(Isomap):
     """Sammon's mapping (1969) of shortest paths: minimises Σ (δ − d)² / δ, divided by Σ δ.
 
@@ -23,23 +25,8 @@ class GeodesicNLM(Isomap):
         errors_: The error at the start and after each step.
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int = 10,
-        radius: float | None = None,
-        edge_length: EdgeLength = None,
-        n_landmarks: int | None = None,
-        landmarks: str = "random",
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components, self.n_neighbors, self.radius = n_components, n_neighbors, radius
-        self.edge_length = edge_length
-        self.n_landmarks, self.landmarks, self.random_state = n_landmarks, landmarks, random_state
-        self.max_iter, self.tol = max_iter, tol
+    max_iter: int = 100
+    tol: float = 1e-4
 
     def _refine(self, z: np.ndarray, distance: np.ndarray) -> np.ndarray:
         # Isomap may put distinct nodes on one spot, where their pair has no gradient.

@@ -1,5 +1,7 @@
 """Semidefinite embedding, also called maximum variance unfolding."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.sparse
 import torch
@@ -7,16 +9,16 @@ from scipy.sparse.linalg import splu
 from sklearn.neighbors import NearestNeighbors
 from torch_geometric.data import Data
 
-from pyg_ggae.classical.base import Estimator, connected_graph, point_edges
+from pyg_ggae.classical.base import GraphEstimator, point_edges
 from pyg_ggae.classical.unfolding import unfold_all, unfold_in_basis
 from pyg_ggae.graph.reading.clean import Graph, clean
-from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.graph.reading.points import nearest_pairs, nearest_points
 
 _LINEAR_NEIGHBORS = 12  # from which a point is rebuilt: enough to surround it on a surface
 
 
-class SemidefiniteEmbedding(Estimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SemidefiniteEmbedding(GraphEstimator):
     """Spreads the nodes as far as their edges allow (Weinberger and Saul, 2004). It needs cvxpy.
 
     With the k-rule, each point and its k nearest are tied into a clique; otherwise only the edges
@@ -31,29 +33,15 @@ class SemidefiniteEmbedding(Estimator):
             impossible for a graph's own lengths, and is not offered with landmarks.
     """
 
+    n_neighbors: int = 5
+    exact: bool = False
+
     _MOST_NODES, _MOST_LANDMARKS, _USUAL_LANDMARKS = 200, 100, 30
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int = 5,
-        radius: float | None = None,
-        edge_length: EdgeLength = None,
-        n_landmarks: int | None = None,
-        landmarks: str = "random",
-        exact: bool = False,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components, self.n_neighbors, self.radius = n_components, n_neighbors, radius
-        self.edge_length = edge_length
-        self.n_landmarks, self.landmarks, self.random_state = n_landmarks, landmarks, random_state
-        self.exact = exact
-
     def _fit(self, data: Data | None, size: int) -> np.ndarray:
-        graph = connected_graph(data, self._points, self.n_neighbors, self.radius, self.edge_length)
+        graph = self._connected_graph(data)
         if data is None and self.radius is None:
-            graph = _cliques(self._known_points(), self.n_neighbors)
+            graph = _cliques(torch.from_numpy(self._known_points()), self.n_neighbors)
         ends, length = graph.edges()
         unit = length.mean(dtype=np.float64)
         self.landmarks_ = self._choose_landmarks(size)
@@ -78,11 +66,11 @@ class SemidefiniteEmbedding(Estimator):
         return np.einsum("ij,ijc->ic", weights, self.embedding_[near])
 
 
-def _cliques(points: np.ndarray, k: int) -> Graph:
-    near = nearest_points(torch.from_numpy(points), k)
+def _cliques(points: torch.Tensor, k: int) -> Graph:
+    near = nearest_points(points, k)
     members = torch.cat([torch.arange(len(near))[:, None], near], dim=1)
     pairs = members[:, torch.combinations(torch.arange(members.size(1)))]
-    index = torch.cat([pairs.flatten(0, 1).t(), nearest_pairs(torch.from_numpy(points), k)], dim=1)
+    index = torch.cat([pairs.flatten(0, 1).t(), nearest_pairs(points, k)], dim=1)
     return clean(point_edges(points, index))
 
 

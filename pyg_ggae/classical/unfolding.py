@@ -1,4 +1,4 @@
-"""The programmes of unfolding. Both return F, where F·Fᵀ is the centred Gram matrix."""
+"""The semidefinite programmes. Both return F, where F·Fᵀ is the centred Gram matrix."""
 
 from contextlib import suppress
 
@@ -32,7 +32,7 @@ def unfold_in_basis(basis: np.ndarray, ends: np.ndarray, length: np.ndarray) -> 
     group = connected_components(same, directed=False)[1]
     basis = basis[np.unique(group, return_index=True)[1][group]]  # duplicates share one position
     basis = basis - basis.mean(0)
-    # A basis cannot follow single short edges, which would otherwise shrink the whole map.
+    # A basis cannot follow single short edges, which would otherwise shrink the whole embedding.
     steps = (basis[ends[0]] - basis[ends[1]]) / np.maximum(length, 0.05)[:, None]
     # In axes that make the ties orthonormal, the solver stays well conditioned.
     steps, spread, turn = np.linalg.svd(steps, full_matrices=False)
@@ -70,9 +70,7 @@ def _maximize(
         import cvxopt  # noqa: F401 (the solver)
         import cvxpy
 
-    outer = scipy.sparse.vstack(
-        [scipy.sparse.csr_array(np.outer(a, a).reshape(1, -1)) for a in ties]
-    )
+    outer = scipy.sparse.vstack([scipy.sparse.csr_array(np.kron(a, a)[None]) for a in ties])
     stress = cvxpy.Variable(len(ties), nonneg=not exact)
     rigid = cvxpy.reshape(outer.T @ stress, variance.shape, order="C") >> variance
     cost = bounds @ (stress + _BAND * cvxpy.abs(stress) if exact else stress)
