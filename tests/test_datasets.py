@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from pyg_ggae import metrics
 from pyg_ggae.datasets import COIL20, DSprites, RobotArm, RotatingMNIST, StretchedMNIST, SwissRoll
-from pyg_ggae.datasets.download import download
+from pyg_ggae.datasets.base import download
 from pyg_ggae.datasets.dsprites import draw_squares
 from pyg_ggae.datasets.rotations import _rotate
 

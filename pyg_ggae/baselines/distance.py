@@ -10,10 +10,9 @@ from pyg_ggae import _checks
 from pyg_ggae._devices import beside_mps, send
 from pyg_ggae._jit import compiled
 from pyg_ggae.baselines.jacobian import metric_eigenvalues
-from pyg_ggae.baselines.plain import Regularized, node_ids, require_graph_for
-from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.baselines.plain import Regularized, node_ids, optional_graph
+from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.graph.reading.read import read_edges
 from pyg_ggae.graph.search.full import distances
 from pyg_ggae.graph.table.nearest import MAX_PAIRS
 from pyg_ggae.typing import BatchLike, GraphLike
@@ -22,8 +21,7 @@ from pyg_ggae.typing import BatchLike, GraphLike
 class _AllPaths:
     """Every shortest path of a graph, in N × (largest component) numbers."""
 
-    def __init__(self, data: GraphLike, edge_length: EdgeLength) -> None:
-        graph = clean(read_edges(data, edge_length)).require_edges()
+    def __init__(self, graph: Graph) -> None:
         starts, sizes = graph.bounds[:-1], graph.sizes
         if (pairs := graph.num_nodes * int(sizes.max())) > MAX_PAIRS:
             raise ValueError(
@@ -32,9 +30,8 @@ class _AllPaths:
             )
         sources = [starts[sizes > r] + r for r in range(sizes.max())]
         self.table = torch.from_numpy(distances(graph, sources, "Shortest paths"))
-        self.bfs_ids = torch.from_numpy(
-            np.stack([graph.bfs_id, starts[graph.component][graph.bfs_id]])
-        )
+        component_start = starts[graph.component][graph.bfs_id]
+        self.bfs_ids = torch.from_numpy(np.stack([graph.bfs_id, component_start]))
 
     def among(self, batch: BatchLike | None, num_rows: int, device: torch.device) -> Tensor:
         """The distances of the pairs i < j, in the order of ``torch.pdist``."""
@@ -51,13 +48,14 @@ class _PairPenalty(Regularized):
         self,
         encoder: nn.Module,
         decoder: nn.Module,
-        graph: GraphLike | None,
-        edge_length: EdgeLength,
-        weight: float,
+        graph: GraphLike | None = None,
+        *,
+        edge_length: EdgeLength = None,
+        weight: float = 1.0,
     ) -> None:
         super().__init__(encoder, decoder, weight)
-        require_graph_for(edge_length, graph)
-        self._paths = None if graph is None else _AllPaths(graph, edge_length)
+        cleaned = optional_graph(graph, edge_length)
+        self._paths = None if cleaned is None else _AllPaths(cleaned)
 
     def _pairs(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> tuple[Tensor, Tensor]:
         """Latent and data distances of the pairs i < j."""
@@ -73,17 +71,6 @@ class SPAE(_PairPenalty):
     δ is Euclidean distance in ``x``. Given a ``graph`` it is shortest-path length: SPAE-graph.
     ``graph`` and ``edge_length`` are read as by ``Geodesics``, here and in the other baselines.
     """
-
-    def __init__(
-        self,
-        encoder: nn.Module,
-        decoder: nn.Module,
-        graph: GraphLike | None = None,
-        *,
-        edge_length: EdgeLength = None,
-        weight: float = 1.0,
-    ) -> None:
-        super().__init__(encoder, decoder, graph, edge_length, weight)
 
     def penalty(self, z: Tensor, x: Tensor, batch: BatchLike | None = None) -> Tensor:
         latent, true = self._pairs(z, x, batch)
@@ -110,7 +97,7 @@ class TopoAE(_PairPenalty):
         edge_length: EdgeLength = None,
         weight: float = 1.0,
     ) -> None:
-        super().__init__(encoder, decoder, graph, edge_length, weight)
+        super().__init__(encoder, decoder, graph, edge_length=edge_length, weight=weight)
         self.latent_scale = nn.Parameter(torch.ones(()))
 
     def penalty(self, z: Tensor, x: Tensor, batch: BatchLike | None = None) -> Tensor:
@@ -165,7 +152,7 @@ class BiLipschitzAE(_PairPenalty):
         kappa: float = 1.2,
         threshold: float = 0.0,
     ) -> None:
-        super().__init__(encoder, decoder, graph, edge_length, weight)
+        super().__init__(encoder, decoder, graph, edge_length=edge_length, weight=weight)
         self.epsilon = _checks.positive("epsilon", epsilon)
         self.kappa = _checks.positive("kappa", kappa)
         self.threshold = _checks.positive("threshold", threshold, or_zero=True)

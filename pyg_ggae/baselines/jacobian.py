@@ -27,8 +27,8 @@ def metric_eigenvalues(decoder: nn.Module, z: Tensor) -> Tensor:
 class IRAE(Regularized):
     """Lee, Yoon, Son and Park (2022): the decoder should be an isometry up to one scale.
 
-    The penalty is E tr G² / (E tr G)² at points mixed between the codes: exact up to n = 3, and
-    from one random probe per point beyond.
+    The penalty is E tr G² / (E tr G)² at points mixed between the rows of z: exact up to n = 3,
+    and from one random probe per point beyond.
     """
 
     def __init__(self, encoder: nn.Module, decoder: nn.Module, *, weight: float = 0.1) -> None:

@@ -8,11 +8,9 @@ from torch import Tensor, nn
 from torch.func import jvp
 
 from pyg_ggae import _checks
-from pyg_ggae.baselines.plain import AE, node_ids, require_graph_for, squared_error
-from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.baselines.plain import AE, node_ids, optional_graph, squared_error
 from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.graph.reading.points import as_points, nearest_points
-from pyg_ggae.graph.reading.read import read_edges
 from pyg_ggae.loss.rows import require_batch_features
 from pyg_ggae.typing import BatchLike, GraphLike
 
@@ -24,8 +22,6 @@ class NRAE(AE):
     features alone.
 
     Args:
-        encoder: As for ``AE``.
-        decoder: As for ``AE``.
         x: The features of all training nodes.
         graph: If given, its edges give the neighbours: NRAE-graph. Isolated nodes use themselves.
         edge_length: As for ``Geodesics``. An infinite length is no edge.
@@ -49,13 +45,11 @@ class NRAE(AE):
         super().__init__(encoder, decoder)
         self.weight = _checks.positive("weight", weight, or_zero=True)
         self.quadratic, self._x = quadratic, x.detach()
-        require_graph_for(edge_length, graph)
-        if graph is None:
+        if (cleaned := optional_graph(graph, edge_length)) is None:
             near = nearest_points(as_points(x, "x"), _checks.count("k", k))
             first, degree = np.arange(len(x)) * near.size(1), np.full(len(x), near.size(1))
             self._neighbor = near.flatten()
         else:
-            cleaned = clean(read_edges(graph, edge_length)).require_edges()
             if cleaned.num_nodes != len(x):
                 raise ValueError(f"x has {len(x)} rows for {cleaned.num_nodes} nodes.")
             first, degree = cleaned.ptr[cleaned.bfs_id], np.diff(cleaned.ptr)[cleaned.bfs_id]

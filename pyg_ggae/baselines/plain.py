@@ -9,8 +9,10 @@ from torch.nn.functional import mse_loss
 from torch_geometric.data import Data
 
 from pyg_ggae import _checks
+from pyg_ggae.graph.reading.clean import Graph, clean
 from pyg_ggae.graph.reading.ids import as_ids, check_not_labels, check_range
 from pyg_ggae.graph.reading.lengths import EdgeLength
+from pyg_ggae.graph.reading.read import read_edges
 from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.rows import require_batch_features, require_rows
 from pyg_ggae.models.ggae import require_same_shape
@@ -34,7 +36,7 @@ class AE(Reporting):
         return self.decoder(z)
 
     def loss(self, z: Tensor, x: Tensor, batch: BatchLike | None = None) -> Tensor:
-        """The training loss for the codes ``z`` of ``x``. Leave ``batch`` out for all nodes."""
+        """The training loss for the embedding ``z`` of ``x``. Leave ``batch`` out for all nodes."""
         require_batch_features(x, len(z), batch, None)
         return self._report("recon", squared_error(self.decode(z), x, "mean"))
 
@@ -110,6 +112,7 @@ def node_ids(batch: BatchLike | None, num_rows: int, num_nodes: int) -> Tensor:
     return n_id
 
 
-def require_graph_for(edge_length: EdgeLength, graph: GraphLike | None) -> None:
+def optional_graph(graph: GraphLike | None, edge_length: EdgeLength) -> Graph | None:
     if edge_length is not None and graph is None:
         raise ValueError("edge_length= describes a graph. Pass one too, or leave it out.")
+    return None if graph is None else clean(read_edges(graph, edge_length)).require_edges()

@@ -1,4 +1,7 @@
-"""Data sets with a known geometry. Each holds one graph, and gives its true ``distances()``."""
+"""Data sets with a known geometry. Each holds one graph, and gives its true ``distances()``.
+
+A ``transform`` is applied on each access, as in any PyG data set.
+"""
 
 from pyg_ggae.datasets.dsprites import DSprites
 from pyg_ggae.datasets.mnist import StretchedMNIST

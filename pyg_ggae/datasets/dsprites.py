@@ -21,7 +21,6 @@ class DSprites(GeometryDataset):
         split: ``"train"``, ``"val"`` or ``"test"``.
         norm: The norm of the edge lengths: 2 to match the true distances, or the paper's 1.
         seed: Chooses the squares.
-        transform: Applied on each access, as in any PyG data set.
     """
 
     def __init__(

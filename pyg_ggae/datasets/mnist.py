@@ -12,8 +12,7 @@ from torch_geometric.utils import to_undirected
 
 from pyg_ggae import _checks
 from pyg_ggae._archive import PathLike
-from pyg_ggae.datasets.base import GeometryDataset, Transform, euclidean, part_of
-from pyg_ggae.datasets.download import download
+from pyg_ggae.datasets.base import GeometryDataset, Transform, download, euclidean, part_of
 
 _SHA256 = {
     "train-images-idx3": "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -62,7 +61,6 @@ class StretchedMNIST(FromMNIST):
         split: ``"train"``, ``"val"`` or ``"test"``, of up to 9,975, 1,995 and 1,996 images.
         stretch: The factor between the classes.
         num_nodes: Keeps only the split's first so many images.
-        transform: Applied on each access, as in any PyG data set.
     """
 
     def __init__(

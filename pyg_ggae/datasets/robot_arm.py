@@ -27,7 +27,6 @@ class RobotArm(GeometryDataset):
         num_sequences: The number of arcs.
         split: ``"train"``, ``"val"`` or ``"test"``. Each has arcs of its own.
         seed: Chooses the arcs.
-        transform: Applied on each access, as in any PyG data set.
     """
 
     def __init__(

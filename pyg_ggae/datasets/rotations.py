@@ -11,8 +11,7 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _checks
 from pyg_ggae._archive import PathLike
-from pyg_ggae.datasets.base import GeometryDataset, Transform, part_of, split_number
-from pyg_ggae.datasets.download import download
+from pyg_ggae.datasets.base import GeometryDataset, Transform, download, part_of, split_number
 from pyg_ggae.datasets.mnist import FromMNIST
 
 
@@ -43,7 +42,6 @@ class RotatingMNIST(_Cycles, FromMNIST):
         split: ``"train"``, ``"val"`` or ``"test"``, of up to 3,642, 728 and 730 different threes.
         num_sequences: Keeps only the split's first so many.
         seed: Chooses the starting angles.
-        transform: Applied on each access, as in any PyG data set.
     """
 
     def __init__(
@@ -81,7 +79,6 @@ class COIL20(_Cycles):
     Args:
         root: The folder whose ``raw`` holds ``COIL20.mat``. It is downloaded if missing.
         split: ``"train"``, ``"val"`` or ``"test"``: 14, 2 and 4 different objects.
-        transform: Applied on each access, as in any PyG data set.
     """
 
     url = "https://github.com/jundongl/scikit-feature/raw/master/skfeature/data/COIL20.mat"

@@ -26,7 +26,6 @@ class SwissRoll(GeometryDataset):
         hole: Whether to leave out the middle third of both coordinates.
         k: The number of neighbours that each point chooses.
         seed: Another seed gives other points.
-        transform: Applied on each access, as in any PyG data set.
     """
 
     def __init__(

@@ -2,6 +2,6 @@
 
 from pyg_ggae.plot.charts import distances, spectrum
 from pyg_ggae.plot.distortion import local_metric, worst_pairs
-from pyg_ggae.plot.maps import embedding
+from pyg_ggae.plot.scatter import embedding
 
 __all__ = ["distances", "embedding", "local_metric", "spectrum", "worst_pairs"]

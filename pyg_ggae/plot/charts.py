@@ -32,8 +32,8 @@ def distances(
 ) -> "Axes":
     """Draws distance in ``z``, in all its axes, against distance in the graph.
 
-    A true map lies on the dashed line, whose slope is the scale that fits best. Pairs far below it
-    are folds. They are sampled from 32 to 200 sources. The graph is read as by ``Geodesics``.
+    A true embedding lies on the dashed line, whose slope is the scale that fits best. Pairs far
+    below it are folds. They come from 32 to 200 sources. The graph is read as by ``Geodesics``.
     """
     data, pairs = as_data(data), []
     rows = SourceDistances(z, data, few_sources(data.num_nodes), None, edge_length, node_type)

@@ -1,4 +1,4 @@
-"""Where a map bends the geometry."""
+"""Where an embedding bends the geometry."""
 
 from typing import TYPE_CHECKING
 
@@ -28,9 +28,9 @@ def local_metric(
 ) -> "Axes":
     """Draws equal small circles of the graph as the first two axes of ``z`` show them.
 
-    A true map has equal circles, and a stretched one has ellipses that are long in the direction of
-    the stretch. Each comes from the quadratic form that best gives a node's distances to its 32
-    nearest. Up to ``across`` fit side by side. The graph is read as by ``Geodesics``.
+    A true embedding has equal circles, and a stretched one has ellipses that are long in the
+    direction of the stretch. Each comes from the quadratic form that best gives a node's distances
+    to its 32 nearest. Up to ``across`` fit side by side. The graph is read as by ``Geodesics``.
     """
     across = _checks.count("across", across)
     rows = SourceDistances(z, as_data(data), 1, None, edge_length, node_type)

@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.read import read_edges
-from pyg_ggae.graph.search.sampled import as_rows
+from pyg_ggae.graph.search.sampled import as_float64, as_rows
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import Colors
 
@@ -70,10 +69,8 @@ def _colors(color: Colors | None, num_nodes: int) -> tuple[list[str], dict[str, 
     """The names of the classes, if any, and the options for ``scatter``."""
     if color is None:
         return [], {}
-    values = np.asarray(
-        color.detach().cpu().double() if torch.is_tensor(color) else color
-    ).squeeze()
-    values = np.atleast_1d(values)
+    values = as_float64(color) if isinstance(color, Tensor) else np.asarray(color)
+    values = np.atleast_1d(values.squeeze())
     if values.shape != (num_nodes,):
         raise ValueError(
             f"color must hold {num_nodes} numbers or names, not shape {list(values.shape)}."
