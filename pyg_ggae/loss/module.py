@@ -24,7 +24,7 @@ from pyg_ggae.loss.rows import Selection
 from pyg_ggae.loss.setup import build_table, checked_target, default_weights, has_edges, rank_share
 from pyg_ggae.loss.sources import AttachedSource, TableSource
 from pyg_ggae.loss.step import Step
-from pyg_ggae.loss.terms.alignment import misalignment
+from pyg_ggae.loss.terms.alignment import misalignment, scale_to_target
 from pyg_ggae.loss.terms.correlation import decorrelation
 from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE, TEMPERATURE, cosine_rank
 from pyg_ggae.loss.terms.distortion import batch_kernel, laplacian_slicing, normalized, transitions
@@ -66,7 +66,7 @@ class GeometryPreservingLoss(Reporting):
         temperature: The cosine form's τ, by default 0.5. A lower one tells near nodes apart more
             sharply, and a higher one gives broader clusters.
         estimator: The local term. ``"stress"`` compares near distances, and ``"normalized"`` is
-            the paper's distortion made independent of units: both lie in [0, 1] and ignore the
+            the paper's distortion made independent of units: both terms lie in [0, 1] and ignore the
             scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"`` (Eq. 18)
             are the paper's own, with values from −n up.
         bandwidth: The kernel's h, a squared length; raising it lets farther pairs count. By default
@@ -294,7 +294,7 @@ class GeometryPreservingLoss(Reporting):
         with full_precision(step.z), torch.no_grad():
             if self._source.has_true_target and self.global_weight != 0:
                 target = self._source.target(step.z, step.block, batch)
-                scale = abs(float(misalignment(step, target)[1]))
+                scale = float(scale_to_target(step, target))
             else:
                 block = replace(step.block)  # without the kernel that it keeps for the bandwidth
                 step = Step(step.z, block, bandwidth=None, metric=self.metric, training=False)
@@ -374,7 +374,7 @@ class GeometryPreservingLoss(Reporting):
             target = step.constant("target", lambda: self._source.target(step.z, step.block, batch))
             has_pairs = step.constant("has_pairs", lambda: step.block.present.any(1).any())
             if self.preserve == "distances":
-                return has_pairs * misalignment(step, target)[0]
+                return has_pairs * misalignment(step, target)
             return has_pairs * decorrelation(step, target)
 
     def _local(self, step: Step) -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_ggae.loss.numerics import divide, extent, safe_from_tf32
+from pyg_ggae.loss.numerics import NEGLIGIBLE, divide, extent, safe_from_tf32
 from pyg_ggae.loss.ops.rotation import nearest_rotation
 from pyg_ggae.loss.step import Step
 
@@ -19,25 +19,37 @@ class Target(NamedTuple):
     size: float | None = None  # the ``extent`` of all coordinates, if it is known
 
 
-def misalignment(step: Step, goal: Target) -> tuple[Tensor, Tensor]:
-    """1 − (Σ_c ‖Y_cᵀZ_c‖_nuclear)² / (‖Y‖²·‖Z‖²) in [0, 1], and the best scale from Z to Y.
+def misalignment(step: Step, goal: Target) -> Tensor:
+    """2 − 2·Σ_c ‖Y_cᵀZ_c‖_nuclear / (‖Y‖·‖Z‖), in [0, 2].
 
-    That is what remains after the best rotation, reflection and shift of each component, and one
-    scale for all. The maximum norm has no rotations, so there the axes are compared as they are.
-    At their best the rotations and shifts have no slope, so no gradient need pass through them.
+    That is the squared distance between Y and Z at unit size, after the best rotation, reflection
+    and shift of each component. The maximum norm has no rotations, so there the axes are compared
+    as they are. At their best the rotations and shifts have no slope, so no gradient need pass
+    through them. 1 − correlation² would have the same minimum, but hardly any slope at a random z.
     """
-    frames, target, squares, target_size = step.constant("frames", lambda: _prepared(step, goal))
-    size, z = step.scaled[0], frames.centred(step.scaled[1])
-    turned = frames.turned(target, z.detach()) if step.metric == "l2" else target
-    fit = (turned * z).sum()
-    best = divide(fit, (z * z).sum())
-    return divide(squares - best * fit, squares).clamp(min=0), best * (target_size / size)
+    frames, target, has_shape, _ = step.constant("frames", lambda: _prepared(step, goal))
+    z = frames.centred(step.scaled[1])
+    if step.metric == "l2":
+        fit = (frames.turned(target, z.detach()) * z).sum()
+    else:
+        fit = (target * z).sum().abs()
+    return 2 * (has_shape - fit * _inverse_norm(z)).clamp(min=0)
 
 
-def _prepared(
-    step: Step, goal: Target
-) -> tuple["_OneFrame | _Frames", Tensor, Tensor, Tensor | float]:
-    """The frames, the target centred in them, its sum of squares, and the unit of both."""
+def scale_to_target(step: Step, goal: Target) -> Tensor:
+    """The factor that takes z nearest to the target, without a rotation."""
+    frames, target, _, size = _prepared(step, goal)
+    z = frames.centred(step.scaled[1])
+    return divide((target * z).sum().abs(), (z * z).sum()) * (size / step.scaled[0])
+
+
+def _inverse_norm(values: Tensor) -> Tensor:
+    """0, with a zero gradient, if all are 0."""
+    return torch.threshold((values * values).sum(), NEGLIGIBLE, torch.inf).rsqrt()
+
+
+def _prepared(step: Step, goal: Target) -> tuple["_OneFrame | _Frames", Tensor, Tensor, Tensor]:
+    """The frames, the target centred in them at norm 1, whether it varies, and its former norm."""
     is_padding, frame = step.block.is_padding, goal.frame
     if frame is not None and is_padding is not None:
         frame = frame.masked_fill(is_padding, -1)
@@ -45,7 +57,8 @@ def _prepared(
     target = goal.coordinates[:, : step.z.size(1)]
     size = extent(target) if goal.size is None else goal.size
     target = frames.centred(target / size)
-    return frames, target, (target * target).sum(), size
+    factor = _inverse_norm(target)
+    return frames, target * factor, factor.sign(), size / factor
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
