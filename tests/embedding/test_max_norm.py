@@ -155,7 +155,7 @@ def test_the_terms_are_their_definitions(parts, device):
         cosine = torch.cosine_similarity(
             *((v - v.mean(0)).flatten() for v in (z, target.double())), 0
         )
-        return (local + 2 * (1 - cosine**2)) / 3
+        return (local + 2 * (2 - 2 * cosine.abs())) / 3
 
     assert_close(both(geometry, z.to(device)), both(by_hand, z), rtol=1e-4, atol=1e-7)
 

@@ -80,7 +80,8 @@ def test_global_term_is_procrustes_per_component(seed, device):
         y, part = y - y.mean(0), part - part.mean(0)
         fit += scipy.linalg.svdvals(y.T @ part).sum()
         size_y, size_z = size_y + y.square().sum(), size_z + part.square().sum()
-    expected = (geometry.per_node(z, n_id).mean() + 3 * (1 - fit**2 / (size_y * size_z))) / 4
+    misalignment = 2 - 2 * fit / (size_y * size_z).sqrt()
+    expected = (geometry.per_node(z, n_id).mean() + 3 * misalignment) / 4
     assert_close(geometry(z.to(device), n_id).cpu(), expected, rtol=0, atol=1e-5)
 
 
@@ -118,7 +119,7 @@ def test_constant_z_scores_worst(estimator, constant, data, device):
     geometry = GeometryPreservingLoss(data, estimator=estimator)
     z = torch.full((data.num_nodes, 2), constant, device=device)
     (value, gradient), terms = both(geometry, z), geometry.terms(z)
-    assert [terms["local"].item(), terms["global"].item()] == pytest.approx([1, 1])
+    assert [terms["local"].item(), terms["global"].item()] == pytest.approx([1, 2])
     assert gradient.isfinite().all()
     assert 0 < geometry(torch.randn(data.num_nodes, 2, device=device)) < value
     with pytest.raises(ValueError, match="no scale"):
