@@ -27,7 +27,7 @@ class GeodesicEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         random_state: A number, a ``RandomState``, or ``None`` for another result each time.
 
     Attributes:
-        embedding_: The ``[N, n_components]`` coordinates of the fitted points.
+        embedding_: The ``[N, n_components]`` embedding of the fitted points.
         result_: The ``Embedding``, with its printout, its plot and its queries.
     """
 
@@ -61,7 +61,7 @@ class GeodesicEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return self.fit(X).embedding_.copy()
 
     def transform(self, X: MatrixLike) -> np.ndarray:
-        """Places new points in the fitted map."""
+        """Places new points among the fitted ones."""
         check_is_fitted(self, "result_")
         points = validate_data(self, X, accept_sparse="csr", reset=False)
         return self.result_.transform(points).numpy()

@@ -1,4 +1,4 @@
-"""``embed``: from a graph to coordinates in one call."""
+"""``embed``: from a graph to an embedding in one call."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,22 +9,27 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, layout
-from pyg_ggae._checkpoint import Checkpoint
+from pyg_ggae._checkpoint import Checkpoint, checksum
 from pyg_ggae._devices import with_cpu_as_default
-from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS
-from pyg_ggae.embedding.cosine.embed import from_edges, from_features
-from pyg_ggae.embedding.cosine.training import encoder_steps
-from pyg_ggae.embedding.encoder import STEPS, Training, are_constant, with_encoder
-from pyg_ggae.embedding.result import Embedding, of_layout, with_features
-from pyg_ggae.embedding.update import encoded_again, require_same_goal, starting_rows
+from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS, unit_vectors
+from pyg_ggae.embedding.cosine.result import of_output, of_unit_vectors
+from pyg_ggae.embedding.cosine.training import trained_encoder
+from pyg_ggae.embedding.encoder import with_encoder
+from pyg_ggae.embedding.feature_index import FeatureIndex
+from pyg_ggae.embedding.matching import require_same_goal, starting_rows
+from pyg_ggae.embedding.quality import held_out_scores, judge
+from pyg_ggae.embedding.request import Request
+from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.features import Features
 from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.graph.reading.names import column_names, node_features
 from pyg_ggae.graph.reading.read import EdgeType, of_nodes, walks_for_hops
+from pyg_ggae.graph.search.sampled import few_sources
 from pyg_ggae.graph.table.geodesics import Geodesics
-from pyg_ggae.layout.plans import Goal
+from pyg_ggae.layout.free import steps_taken
 from pyg_ggae.loader.forms import with_edge_index
+from pyg_ggae.loss.setup import has_edges
 from pyg_ggae.training.encoding import takes_edges
 from pyg_ggae.training.fit import own_state
 from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
@@ -63,11 +68,12 @@ def embed(
     well.
 
     For accuracy, clusters and links take ``metric="cosine"``, which gives unit vectors. With
-    features, they are a trained ``GGAE``'s output, propagated over the graph.
+    features, they are a trained ``GGAE``'s output, propagated over the graph. The arguments from
+    ``edge_length`` to ``edge_types`` are those of ``Geodesics``.
 
     Args:
         data: A ``Geodesics``, or any graph that it takes. It is not changed.
-        dim: The number of coordinates: by default 2, or in the cosine form 128.
+        dim: The width of ``z``: by default 2, or in the cosine form 128.
         x: The nodes' features, if not ``data.x``. A DataFrame's index may hold the nodes' names.
         method: What gives ``z``. ``"coordinates"`` is the layout, and trains nothing.
             ``"encoder"`` is the output of an encoder that is trained towards the layout. ``"auto"``
@@ -83,12 +89,8 @@ def embed(
             as ``encoder(x, edge_index)`` if it is a GNN. Without features, x holds the node ids if
             it has an ``nn.Embedding``, and otherwise the positions of ``AddLandmarkPE``.
         num_neighbors: For a GNN, the hops to sample. By default it encodes the full graph at once.
-        edge_length: As for ``Geodesics``.
-        k: As for ``Geodesics``; by default 32, or in the cosine form ``"degree"``.
-        node_mask: As for ``Geodesics``. ``result.extend`` can place those nodes afterwards.
-        edge_mask: As for ``Geodesics``.
-        node_type: As for ``Geodesics``.
-        edge_types: As for ``Geodesics``.
+        k: By default 32, or in the cosine form ``"degree"``.
+        node_mask: Holds nodes out. ``result.extend`` can place them afterwards.
         init: An earlier result, to update for a graph whose edges or nodes have changed. The new
             one starts from it, takes a third of the steps, and stays in its frame. The cosine form
             keeps its encoder as it is. Nodes are matched by name; without names the old come first.
@@ -96,7 +98,7 @@ def embed(
         steps: With ``method="encoder"`` the most steps of training, by default 2,000; otherwise
             those of the layout. The cosine form takes 3·√N, or 24 without features.
         device: Where the encoder trains; by default where it is, or else where ``data.x`` is. The
-            cosine form's free coordinates train there too.
+            cosine form's free vectors train there too.
         checkpoint: A file to keep the progress in. After an interruption, the same call resumes
             from it, and gives the result that it would have given.
         progress: Whether to show a progress bar.
@@ -104,7 +106,7 @@ def embed(
     is_by_angle, seed = metric == "cosine", _checks.count("seed", seed, 0)
     dim = init.z.size(1) if dim is None and init is not None else dim
     dim = (128 if is_by_angle else 2) if dim is None else _checks.count("dim", dim)
-    goal = Goal(dim, _checks.preserve(preserve, metric), metric)
+    preserve = _checks.preserve(preserve, metric)
     if is_by_angle and dim < 2:
         raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
     steps = None if steps is None else _checks.count("steps", steps)
@@ -121,45 +123,65 @@ def embed(
             x, x_metric = of_nodes(data, "x", table.node_type), getattr(data, "_x_metric", None)
         x = None if x is None else node_features(x, table.names, table.num_nodes)
         trains = _trains(method, is_by_angle, x, encoder, num_neighbors)
-        start = edge_index = None
         if init is not None:
-            require_same_goal(init, goal, trains)
-            if encoder is not None:
-                raise ValueError("init= brings its own encoder. Leave encoder= out.")
-            start, encoder = None if trains else starting_rows(init, table, goal), init.encoder
+            require_same_goal(init, dim, preserve, metric, trains, encoder)
+            encoder, num_neighbors = init.encoder, init.num_neighbors
+        edge_index = None
         if encoder is not None and takes_edges(encoder):
             is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
             edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(table)
+        saved = Checkpoint(checkpoint, graph=table.fingerprint.lengths, k=table.k, seed=seed)
+        saved.require(dim=dim, preserve=preserve, metric=metric, trains=trains)
+        if trains and x is not None and checkpoint is not None:
+            saved.require(features=checksum(x))
+        hops = None if num_neighbors is None else list(num_neighbors)
+        run = steps, device, saved, progress
+        request = Request(table, dim, preserve, metric, x, encoder, edge_index, hops, *run)
 
-        def training(default_steps: int) -> Training:
-            run = {"graph": table.fingerprint.lengths, "k": table.k, "seed": seed, "trains": trains}
-            saved = Checkpoint(checkpoint, **run, **goal._asdict())
-            return Training(steps or default_steps, num_neighbors, device, saved, progress)
-
-        if init is not None and init.encoder is not None and x is not None:
-            result = encoded_again(init, table, x, columns, edge_index)
-            columns, num_neighbors = init.columns, init.num_neighbors
+        start = None if init is None or trains else starting_rows(init, table)
+        if init is not None and encoder is not None:
+            request = request._replace(x=init._in_own_order(x, columns))
+            output, columns = request.inputs(encoder).encode_all(), init.columns
+            result = of_output(request, encoder, output, init.method != "encoder", init.centre)
         elif is_by_angle and trains:
-            plan, propagates = training(encoder_steps(table)), method != "encoder"
-            result = from_features(table, encoder, x, edge_index, dim, plan, propagates=propagates)
+            result = of_output(request, *trained_encoder(request), method != "encoder")
         elif is_by_angle:
-            result = from_edges(table, dim, seed, training(FREE_STEPS), start)
+            steps, device = steps_taken(steps or FREE_STEPS, start), device or table.device
+            saved.require(steps=steps)
+            z = unit_vectors(table, dim, seed, steps, device, saved, progress, start)
+            result = of_unit_vectors(request, z)
         elif trains:
-            z = layout.coordinates(table, **goal._asdict(), seed=seed, progress=progress)
-            result = with_encoder(
-                of_layout(z, table, goal), table, encoder, x, edge_index, training(STEPS)
-            )
+            result = with_encoder(request, _layout(request, seed=seed))
         else:
             if device is not None:
                 warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=2)
-            own: dict[str, Any] = {"init": start, "steps": steps, "checkpoint": checkpoint}
-            z = layout.coordinates(table, **goal._asdict(), seed=seed, progress=progress, **own)
-            result = of_layout(z, table, goal)
-            if x is not None and not are_constant(x):
-                result = with_features(result, table, x, x_metric)
-    result.num_neighbors = None if num_neighbors is None else list(num_neighbors)
+            result = _layout(request, seed=seed, init=start, steps=steps, checkpoint=saved)
+            if x is not None and not _are_constant(x):
+                _keep_features(result, table, x, x_metric)
     result.columns = None if x is None else columns
     return result
+
+
+def _layout(request: Request, **own: Any) -> Embedding:
+    options = {name: getattr(request, name) for name in ("preserve", "metric", "progress")}
+    z = layout.coordinates(request.table, request.dim, **options, **own)
+    result = request.result(z, *judge(z, request.table, request.metric))
+    result.quality |= {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
+    return result
+
+
+def _keep_features(result: Embedding, table: Geodesics, x: Features, metric: str | None) -> None:
+    """Gives a layout its nodes' features, and scores some nodes that are placed by those."""
+    result.features = index = FeatureIndex.of(x, has_edges(table).nonzero().flatten().cpu(), metric)
+    count = min(len(index.nodes) // 10, few_sources(table.num_nodes))
+    if len(chosen := torch.randperm(len(index.nodes))[:count]):
+        nodes = index.nodes[chosen]
+        z = result.z.index_copy(0, nodes, index.place_as_if_new(chosen, result.z))
+        result.quality |= held_out_scores(z, table.joined_graph, result.metric, nodes)
+
+
+def _are_constant(x: Features) -> bool:
+    return bool((x == x[:1]).all()) if isinstance(x, Tensor) else not (x.max(0) != x.min(0)).nnz
 
 
 def _both_ways(table: Geodesics) -> Tensor:
@@ -192,7 +214,7 @@ def _trains(
         raise ValueError("num_neighbors applies to a GNN only. Pass one as encoder=.")
     if encoder is not None and method == "coordinates":
         raise ValueError("method='coordinates' trains no encoder. Leave one of the two out.")
-    can_train = encoder is not None or (x is not None and not are_constant(x))
+    can_train = encoder is not None or (x is not None and not _are_constant(x))
     if method == "encoder" and not can_train:
         raise ValueError(
             "method='encoder' needs features that tell the nodes apart, but there are none, or all "

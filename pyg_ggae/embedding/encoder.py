@@ -1,21 +1,18 @@
 """Trains ``embed``'s encoder, with ``fit`` and the public loss, towards the layout."""
 
 import copy
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data
 
 from pyg_ggae import _archive
-from pyg_ggae._checkpoint import Checkpoint, checksum
-from pyg_ggae.embedding.quality import held_out_scores
-from pyg_ggae.embedding.result import Embedding, judged
+from pyg_ggae.embedding.quality import held_out_scores, judge
+from pyg_ggae.embedding.request import Request
+from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.graph.landmarks.positions import positions_by_graph
-from pyg_ggae.graph.reading.features import Features
 from pyg_ggae.graph.reading.read import Edges
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.layout.packing import GAP, apart
@@ -23,69 +20,50 @@ from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.ops.rotation import nearest_rotation
 from pyg_ggae.loss.setup import has_edges
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
-from pyg_ggae.training.encoding import Inputs, takes_ids
-from pyg_ggae.training.fit import fit
+from pyg_ggae.training.encoding import takes_ids
 
-# The layout is a fixed target, which a small MLP follows at a higher rate than fit's default.
-STEPS, _BATCH_SIZE, _RATE = 2000, 1024, 5e-3
-_PATIENCE = 6  # checks; at this rate, fewer can fail by chance on features that fit exactly
+_STEPS, _BATCH_SIZE = 2000, 1024
+_PATIENCE = 6  # checks; fewer can fail by chance on features that fit exactly
 _HELD_OUT, _MOST_HELD_OUT, _FEWEST_HELD_OUT = 0.1, 500, 10  # a share, and numbers of nodes
-# A map of neighbours is to be copied. Paths would distort it.
-_COPYING: dict[str, Any] = {"rank_weight": 0, "global_weight": 30}
 _POSITIONS = 32  # for an encoder whose first layer takes any width
 
 
-class Training(NamedTuple):
-    """The arguments of ``embed`` that ``fit`` gets."""
-
-    steps: int
-    num_neighbors: Sequence[int] | None
-    device: torch.device | str | None
-    checkpoint: Checkpoint
-    progress: bool
-
-
-def with_encoder(
-    layout: Embedding,
-    table: Geodesics,
-    encoder: nn.Module | None,
-    x: Features | None,
-    edge_index: Tensor | None,
-    training: Training,
-) -> Embedding:
+def with_encoder(request: Request, layout: Embedding) -> Embedding:
     """``layout`` with the output of an encoder that was trained towards it."""
-    is_stock, is_by_id = encoder is None, False
-    if x is None:
-        assert encoder is not None
+    table, encoder, is_by_id = request.table, request.encoder, False
+    if request.x is None and encoder is not None:
         is_by_id = takes_ids(encoder, table.num_nodes)
         x = torch.arange(table.num_nodes) if is_by_id else _positions(encoder, table)
+        request = request._replace(x=x)
     overlays = layout.metric == "l2" and not is_by_id and table.batch is not None
     geometry = _loss(layout, table, overlays)
     held_out = None if is_by_id else _held_out_nodes(table)  # an id tells nothing about another
-    if training.checkpoint.path is not None:
-        training.checkpoint.require(features=checksum(x))
+    options: dict[str, Any] = {"batch_size": _BATCH_SIZE, "patience": _PATIENCE}
+    options |= {"geometry": geometry, "validation": held_out}
     if encoder is None:
-        encoder = _train_stock(x, layout.z.size(1), geometry, held_out, training)
+        encoder = stock = _stock_encoder(request)
+        request.fit(stock.layers, stock.scaling.of_all(request.x), _STEPS, **options)
+        stock.cpu()  # only its layers were on the device
     else:
-        encoder = _train_own(encoder, x, edge_index, layout.z.size(1), geometry, held_out, training)
+        request.require_width(encoder)
+        request.fit(encoder, request.x, _STEPS, **options)
+        encoder = copy.deepcopy(encoder)  # so that later training leaves the result alone
 
-    codes = Inputs(encoder, x, edge_index, training.num_neighbors).encode_all()
-    joined = has_edges(table).cpu()
-    rotation, shift, scale = _alignment(codes[joined], layout.z[joined], layout.metric == "l2")
-    if is_stock and not overlays:
-        assert isinstance(encoder, FeatureEncoder)
-        encoder.move(rotation, shift)
-        codes = codes @ rotation.float() + shift.float()
-    elif (layout.preserve, layout.metric) == ("distances", "l2") and codes.std(0).any():
-        scale = geometry.scale(codes)
+    output, joined = request.inputs(encoder).encode_all(), has_edges(table).cpu()
+    rotation, shift, scale = _alignment(output[joined], layout.z[joined], layout.metric == "l2")
+    if request.encoder is None and not overlays:
+        stock.move(rotation, shift)
+        output = output @ rotation.float() + shift.float()
+    elif (layout.preserve, layout.metric) == ("distances", "l2") and output.std(0).any():
+        scale = geometry.scale(output)
     gap = GAP * float(table.spacing.median())
-    z = torch.from_numpy(apart((scale * codes).numpy(), table.component.numpy(force=True), gap))
+    z = torch.from_numpy(apart((scale * output).numpy(), table.component.numpy(force=True), gap))
 
-    result = judged(replace(layout, z=z, method="encoder", encoder=encoder, scale=scale), table)
-    result.quality["overlaid"] = float(overlays or not torch.equal(z, scale * codes))
+    layout.distortion, scores = judge(z, table, layout.metric)
+    layout.quality |= scores | {"overlaid": float(overlays or not torch.equal(z, scale * output))}
     if held_out is not None:
-        result.quality |= held_out_scores(z, table.joined_graph, layout.metric, held_out)
-    return result
+        layout.quality |= held_out_scores(z, table.joined_graph, layout.metric, held_out)
+    return replace(layout, z=z, method="encoder", encoder=encoder, scale=scale)
 
 
 def _loss(layout: Embedding, table: Geodesics, overlays: bool) -> GeometryPreservingLoss:
@@ -93,16 +71,14 @@ def _loss(layout: Embedding, table: Geodesics, overlays: bool) -> GeometryPreser
     if overlays:
         return GeometryPreservingLoss(table, preserve=layout.preserve, check_graph=False)
     options: dict[str, Any] = {"metric": layout.metric}
-    if layout.preserve == "neighbors":
-        table, options = table.measured_in(layout.z), _COPYING
+    if layout.preserve == "neighbors":  # it is to be copied, and path lengths would distort it
+        table, options = table.measured_in(layout.z), {"rank_weight": 0, "global_weight": 30}
     return GeometryPreservingLoss(table, target=layout.z, check_graph=False, **options)
 
 
 def _positions(encoder: nn.Module, table: Geodesics) -> Tensor:
     """``AddLandmarkPE``'s positions, as many as the encoder's first layer takes."""
-    widths = (
-        getattr(m, name, None) for m in encoder.modules() for name in ("in_channels", "in_features")
-    )
+    widths = (getattr(m, "in_channels", getattr(m, "in_features", None)) for m in encoder.modules())
     width = next((width for width in widths if isinstance(width, int)), 0)
     edges = Edges(*table.whole_graph.edges(), table.whole_graph.num_nodes)
     found = positions_by_graph(edges, width if width > 0 else _POSITIONS)
@@ -116,87 +92,29 @@ def _held_out_nodes(table: Geodesics) -> Tensor | None:
     return nodes[torch.randperm(len(nodes))[:count]] if count >= _FEWEST_HELD_OUT else None
 
 
-def _train_stock(
-    x: Features,
-    dim: int,
-    geometry: GeometryPreservingLoss,
-    held_out: Tensor | None,
-    training: Training,
-) -> FeatureEncoder:
-    """A new MLP, which is returned on the CPU. Only its layers visit the device."""
-    encoder, state = FeatureEncoder(int(np.prod(x.shape[1:])), dim), training.checkpoint.state
+def _stock_encoder(request: Request) -> FeatureEncoder:
+    """A new MLP, with the checkpoint's scaling of the features or else one adapted to them."""
+    x, kept, state = request.x, request.table.node_mask, request.checkpoint.state
+    encoder = FeatureEncoder(int(np.prod(x.shape[1:])), request.dim)
     if "encoder.mean" in state:
         old = from_version_1(_archive.section(state, "encoder."))
-        state = training.checkpoint.state = {
+        state = request.checkpoint.state = {
             **{name: value for name, value in state.items() if name.startswith("adam.")},
             **{name.replace("layers.", "encoder."): value for name, value in old.items()},
         }
     if "scaling.origin" in state:
         encoder.scaling.load_state_dict(_archive.section(state, "scaling."))
     else:
-        kept = geometry.geodesics.node_mask if geometry.geodesics else None
         encoder.scaling.adapt_to(x if kept is None else x[np.flatnonzero(kept)])
         state.update(encoder.scaling.state_dict(prefix="scaling."))
-    device = training.device or getattr(x, "device", None)
-    _fit(
-        encoder.layers,
-        Data(x=encoder.scaling.of_all(x)),
-        geometry,
-        held_out,
-        training._replace(device=device),
-    )
-    return encoder.cpu().eval()
+    return encoder
 
 
-def _train_own(
-    encoder: nn.Module,
-    x: Features,
-    edge_index: Tensor | None,
-    dim: int,
-    geometry: GeometryPreservingLoss,
-    held_out: Tensor | None,
-    training: Training,
-) -> nn.Module:
-    """Trains the user's ``encoder`` in place, and returns a copy that later training spares."""
-    require_width(encoder, Inputs(encoder, x, edge_index, training.num_neighbors), dim)
-    _fit(encoder, Data(x=x, edge_index=edge_index), geometry, held_out, training)
-    return copy.deepcopy(encoder)
-
-
-@torch.no_grad()
-def require_width(encoder: nn.Module, inputs: Inputs, dim: int) -> None:
-    shape = inputs.encode(encoder.eval(), torch.arange(2))[0].shape
-    if shape[1:] != (dim,):
-        raise ValueError(
-            f"The encoder returns rows of shape {list(shape[1:])}, but dim={dim}. Make them agree."
-        )
-
-
-def _fit(
-    encoder: nn.Module,
-    data: Data,
-    geometry: GeometryPreservingLoss,
-    held_out: Tensor | None,
-    training: Training,
-) -> None:
-    data.num_nodes = data.x.shape[0]
-    settings: dict[str, Any] = {"patience": _PATIENCE, **training._asdict()}
-    fit(encoder, data, geometry, batch_size=_BATCH_SIZE, lr=_RATE, validation=held_out, **settings)
-
-
-def are_constant(x: Features) -> bool:
-    if isinstance(x, Tensor):
-        return bool((x == x[:1]).all())
-    return not (x.max(0) != x.min(0)).nnz
-
-
-def _alignment(codes: Tensor, layout: Tensor, turns: bool) -> tuple[Tensor, Tensor, float]:
-    """The rotation, shift and scale that bring scale·(codes @ rotation + shift) to ``layout``."""
-    codes, layout = codes.double(), layout.double()
-    centred, wanted = codes - codes.mean(0), layout - layout.mean(0)
+def _alignment(output: Tensor, layout: Tensor, turns: bool) -> tuple[Tensor, Tensor, float]:
+    """The rotation, shift and scale that bring scale·(output @ rotation + shift) to ``layout``."""
+    output, layout = output.double(), layout.double()
+    centred, wanted = output - output.mean(0), layout - layout.mean(0)
     cross = centred.T @ wanted
-    rotation = (
-        nearest_rotation(cross[None])[0] if turns else torch.eye(len(cross), dtype=cross.dtype)
-    )
+    rotation = nearest_rotation(cross[None])[0] if turns else torch.eye(len(cross)).double()
     scale = float(((rotation * cross).sum() / centred.square().sum()).nan_to_num(0)) or 1.0
-    return rotation, layout.mean(0) / scale - codes.mean(0) @ rotation, scale
+    return rotation, layout.mean(0) / scale - output.mean(0) @ rotation, scale

@@ -1,5 +1,6 @@
 """The embedded nodes' features, among which ``transform`` looks new points up."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -14,18 +15,18 @@ from pyg_ggae.graph.reading.knn import find_knn, without_own
 from pyg_ggae.layout.placing import placed
 from pyg_ggae.models.feature_encoder import FeatureScaling
 
-_NEAREST = 20  # of which half count
-_SPARSE_PARTS = ("data", "indices", "indptr")
+_NEAREST = 20  # nodes among which a point is placed
+_CSR_PARTS = ("data", "indices", "indptr")
 
 
+@dataclass(eq=False, repr=False)
 class FeatureIndex:
     """The scaled features ``points`` of some ``nodes``, to be compared by distance or by angle."""
 
-    def __init__(
-        self, scaling: FeatureScaling, points: Features, nodes: Tensor, is_by_angle: bool
-    ) -> None:
-        self._scaling, self._points, self.nodes = scaling, points, nodes
-        self._is_by_angle = is_by_angle
+    scaling: FeatureScaling
+    points: Features
+    nodes: Tensor
+    is_by_angle: bool
 
     @classmethod
     def of(cls, x: Features, nodes: Tensor, metric: str | None) -> Self:
@@ -36,67 +37,60 @@ class FeatureIndex:
         elif metric == "euclidean":
             scaling.adapt_origin_to(x)
         index = cls(scaling, x, nodes, is_by_angle=metric == "cosine")
-        index._points = index._scaled(x)
+        index.points = index._scaled(x)
         return index
 
     def place(self, x: Features, z: Tensor) -> Tensor:
         """Rows among those of ``z`` for the points ``x``."""
         queries = self._scaled(x)
-        nearest = find_knn(self._points, queries, min(_NEAREST, len(self.nodes)))
+        nearest = find_knn(self.points, queries, min(_NEAREST, len(self.nodes)))
         return self._placed(queries, nearest, z)
 
     def place_as_if_new(self, chosen: Tensor, z: Tensor) -> Tensor:
         """The same for the ``chosen`` of its own points, each among the others."""
-        queries = self._points[chosen.numpy()]
-        nearest = find_knn(self._points, queries, min(_NEAREST + 1, len(self.nodes)))
+        queries = self.points[chosen.numpy()]
+        nearest = find_knn(self.points, queries, min(_NEAREST + 1, len(self.nodes)))
         return self._placed(queries, without_own(nearest, chosen.numpy()), z)
 
     def begins(self, x: Features) -> bool:
         """Whether the first rows of ``x`` are the features of the embedded nodes."""
-        if x.shape[0] <= self.nodes[-1] or np.prod(x.shape[1:]) != self._points.shape[1]:
+        if x.shape[0] <= self.nodes[-1] or np.prod(x.shape[1:]) != self.points.shape[1]:
             return False
-        return not (self._scaled(x[self.nodes.numpy()]) != self._points).sum()
+        return not (self._scaled(x[self.nodes.numpy()]) != self.points).sum()
 
     def state(self) -> dict[str, Tensor]:
-        parts = (
-            {"points": self._points}
-            if isinstance(self._points, Tensor)
-            else {name: torch.from_numpy(getattr(self._points, name)) for name in _SPARSE_PARTS}
-        )
-        own = {"nodes": self.nodes, "is_by_angle": torch.tensor(self._is_by_angle)}
-        return {**self._scaling.state_dict(prefix="scaling."), **parts, **own}
+        state = self.scaling.state_dict(prefix="scaling.")
+        state |= {"nodes": self.nodes, "is_by_angle": torch.tensor(self.is_by_angle)}
+        if isinstance(self.points, Tensor):
+            return state | {"points": self.points}
+        return state | {name: torch.from_numpy(getattr(self.points, name)) for name in _CSR_PARTS}
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Self:
         scaling, nodes = FeatureScaling(len(state["scaling.unit"])), state["nodes"]
         scaling.load_state_dict(_archive.section(state, "scaling."))
-        points = (
-            state["points"]
-            if "points" in state
-            else scipy.sparse.csr_array(
-                tuple(state[name].numpy() for name in _SPARSE_PARTS),
-                (len(nodes), len(scaling.unit)),
-            )
-        )
+        if (points := state.get("points")) is None:
+            parts = tuple(state[name].numpy() for name in _CSR_PARTS)
+            points = scipy.sparse.csr_array(parts, (len(nodes), len(scaling.unit)))
         return cls(scaling, points, nodes, bool(state["is_by_angle"]))
 
     def _scaled(self, x: Features) -> Features:
         """``x`` as the points are: scaled, and dense or sparse."""
-        if isinstance(self._points, Tensor):
-            rows = self._scaling.of_all(dense_rows(x, slice(None)))
-            return normalize(rows, eps=1e-30) if self._is_by_angle else rows
+        if isinstance(self.points, Tensor):
+            rows = self.scaling.of_all(dense_rows(x, slice(None)))
+            return normalize(rows, eps=1e-30) if self.is_by_angle else rows
         if isinstance(x, Tensor):
             x = scipy.sparse.csr_array(x.cpu().double().flatten(1).numpy())
-        rows = self._scaling.of_all(x)
+        rows = self.scaling.of_all(x)
         length = np.sqrt((rows * rows).sum(1)).clip(min=1e-30)
-        return (rows * (1 / length)[:, None]).tocsr() if self._is_by_angle else rows
+        return (rows * (1 / length)[:, None]).tocsr() if self.is_by_angle else rows
 
     def _placed(self, queries: Features, nearest: np.ndarray, z: Tensor) -> Tensor:
         known, parts = z[self.nodes].numpy(), [np.empty((0, z.size(1)), np.float32)]
         step = 1 + 2**21 // (nearest.shape[1] * max(queries.shape[1], z.size(1), _NEAREST))
         for start in range(0, len(nearest), step):
             some = nearest[start : start + step]
-            near = dense_rows(self._points, torch.from_numpy(some.ravel())).unflatten(0, some.shape)
+            near = dense_rows(self.points, torch.from_numpy(some.ravel())).unflatten(0, some.shape)
             steps = near.double() - dense_rows(queries, slice(start, start + step))[:, None]
             parts.append(placed(known, some, (steps @ steps.mT).numpy()))
         return torch.from_numpy(np.concatenate(parts))

@@ -1,42 +1,81 @@
-"""Finds the nodes of a finished embedding in an enlarged graph, and checks that they match."""
+"""Finds the nodes of an earlier result in a changed graph, for ``extend`` and ``embed(init=)``."""
 
 from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.graph.reading.names import positions_of
+from pyg_ggae.graph.table.geodesics import Geodesics
+
+if TYPE_CHECKING:
+    from pyg_ggae.embedding.result import Embedding
 
 _OTHER_UNIT = 1.5  # the factor by which most lengths may change, as travel times do
 
 
-def rows_by_name(old: list[Hashable], new: list[Hashable] | None) -> np.ndarray:
-    """The row of each ``new`` node, if the ``old`` keep theirs and the others follow."""
-    rows = np.full(len(new or ()), -1)
-    rows[positions_of(old, new or (), "The enlarged graph")] = np.arange(len(old))
-    rows[rows < 0] = np.arange(len(old), len(rows))
-    return rows
-
-
-def rows_by_type(old: dict[str, int], new: dict[str, int]) -> np.ndarray:
-    """The same for node types, given their sizes. Within a type, the old nodes come first."""
-    if list(old) != list(new) or any(new[kind] < old[kind] for kind in old):
-        raise ValueError(f"The embedded nodes are {old}, but this graph has {new}. Give them all.")
-    is_new = np.hstack([np.arange(new[kind]) >= old[kind] for kind in old])
-    return np.argsort(is_new, kind="stable").argsort()
-
-
-def require_same_nodes(
-    size: int, index: np.ndarray, length: np.ndarray | None, graph: Graph, are_known: bool
+def require_same_goal(
+    init: "Embedding", dim: int, preserve: str, metric: str, trains: bool, encoder: nn.Module | None
 ) -> None:
-    """Raises unless ``graph`` begins with the ``size`` nodes that had these edges.
+    if (init.z.size(1), init.preserve, init.metric) != (dim, preserve, metric):
+        raise ValueError(
+            f"init was made with dim={init.z.size(1)}, preserve={init.preserve!r} and "
+            f"metric={init.metric!r}. Pass the same."
+        )
+    if trains != (init.encoder is not None) or (trains and metric != "cosine"):
+        raise ValueError(
+            "init= updates a layout, or the cosine form with the method and the kind of features "
+            "that it had. Pass those again. An encoder of a layout places any node by transform."
+        )
+    if encoder is not None:
+        raise ValueError("init= brings its own encoder. Leave encoder= out.")
+
+
+def starting_rows(init: "Embedding", table: Geodesics) -> Tensor:
+    """Each old node's row of ``init.z``. The new ones are placed by their edges."""
+    graph, row = table.joined_graph, old_rows(init, table.names, table.type_counts, table.num_nodes)
+    if graph.num_rows < graph.num_nodes:
+        raise ValueError("init= needs edges between the embedded nodes. Leave node_type= out.")
+    is_old = (row >= 0) & init._has_edges[row]
+    if not is_old.any():
+        raise ValueError("This graph has none of the nodes of init. Give them the same names.")
+    if init.names is None and len(init.type_counts) < 2:
+        require_same_nodes(init, graph, are_known=False, same_unit=False)
+    return init._filled_in(init.z[row] * torch.from_numpy(row >= 0)[:, None], is_old, graph)
+
+
+def old_rows(
+    old: "Embedding", names: list[Hashable] | None, counts: dict[str, int], num_nodes: int
+) -> np.ndarray:
+    """For each node of a graph with these ``names`` and ``counts`` by type, its old row or −1.
+
+    Without names, the old nodes of each type come first.
+    """
+    if old.names is not None:
+        known = {name: row for row, name in enumerate(old.names)}
+        return np.array([known.get(name, -1) for name in names or [None] * num_nodes])
+    is_old, before = np.arange(num_nodes) < len(old.z), old.type_counts
+    if len(before) > 1:
+        if list(before) != list(counts) or any(counts[kind] < before[kind] for kind in before):
+            raise ValueError(
+                f"The embedded nodes are {before}, but this graph has {counts}. Give them all."
+            )
+        is_old = np.hstack([np.arange(counts[kind]) < before[kind] for kind in before])
+    return np.where(is_old, is_old.cumsum() - 1, -1)
+
+
+def require_same_nodes(old: "Embedding", graph: Graph, are_known: bool, same_unit: bool) -> None:
+    """Raises unless ``graph`` begins with the ``old`` nodes and, if asked, has the ``same_unit``.
 
     Edges may have come or gone. But a node that has lost half of its own, and has gained others to
     old nodes, is taken for another node, unless the nodes ``are_known`` by their names or features.
     """
-    now, now_length = graph.edges()
+    size, index, length = len(old.z), old.edge_index.numpy(), old.edge_length
+    now, lengths = graph.edges()
     among_old = now[1] < size
-    now, now_length = now[:, among_old], now_length[among_old]
+    now, lengths = now[:, among_old], lengths[among_old]
     before, after = (ends[0] * size + ends[1] for ends in (index, now))
     _, kept, found = np.intersect1d(before, after, assume_unique=True, return_indices=True)
     had, same = (np.bincount(ends.ravel(), minlength=size) for ends in (index, index[:, kept]))
@@ -46,7 +85,7 @@ def require_same_nodes(
         cause = f"lacks some of the {size} embedded nodes, or most of their edges"
     elif not are_known and len(moved := np.flatnonzero((had > 0) & (2 * same <= had) & gained)):
         cause = f"gives {len(moved)} embedded nodes other neighbours (first: node {moved[0]})"
-    elif length is not None and _have_changed(length[kept], now_length[found]):
+    elif same_unit and length is not None and _have_changed(length[kept].numpy(), lengths[found]):
         raise ValueError(
             "Most old edges have other lengths in this graph. Give them in the same unit, with the "
             "old nodes first and in their old order, or embed the graph anew."

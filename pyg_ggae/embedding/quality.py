@@ -1,15 +1,18 @@
 """A quick verdict on an embedding, from a sample of its nodes."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pyg_ggae.graph.landmarks.isomap import Scaling
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.search.sampled import SourceDistances, few_sources, reached, relative_errors
+from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.spacing import NEIGHBORS
+from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.metrics import nearest_in_map, rank_correlation
 
-# The shares from which the printout speaks up.
+# The shares at which the printout names a shortcoming.
 _FOLDED = 0.1  # of the nodes, which lie beside a distant part
 _FITS = 0.8  # of the graph's spread, which the dimensions hold
 _WEAK = 0.7  # of the layout's scores, which new points reach
@@ -20,7 +23,15 @@ _FLAT = 0.95  # of the spread; where the plane holds as much, the maximum norm l
 _WHOLE = 0.95  # of the nodes, which the largest component holds
 
 
-def measure(
+def judge(z: Tensor, table: Geodesics, metric: str) -> tuple[Tensor, dict[str, float]]:
+    """Each node's distortion, and the scores."""
+    distortion = torch.zeros(len(z))
+    if (table.distance.isfinite() & (table.distance > 0)).any():  # else copies fill all rows
+        distortion = GeometryPreservingLoss(table, metric=metric, global_weight=0).per_node(z)
+    return distortion, sampled_scores(z, table.joined_graph, metric)
+
+
+def sampled_scores(
     z: Tensor, graph: Graph, metric: str, sources: Tensor | None = None
 ) -> dict[str, float]:
     """The scores from some of the nodes, or from some of ``sources``."""
@@ -46,7 +57,7 @@ def measure(
 
 def held_out_scores(z: Tensor, graph: Graph, metric: str, nodes: Tensor) -> dict[str, float]:
     """Those of ``nodes`` whose rows of ``z`` came from their features."""
-    scores = measure(z, graph, metric, nodes)
+    scores = sampled_scores(z, graph, metric, nodes)
     return {f"held_out_{name}": scores[name] for name in ("recall", "spearman")}
 
 
@@ -95,7 +106,7 @@ def describe(quality: dict[str, float], dim: int, metric: str, preserve: str) ->
             or spearman < _WEAK * quality["layout_spearman"]
         ):
             lines.append(
-                "The features say little about where a node lies in this map: from the edges, "
+                "The features say little about where a node lies in z: from the edges, "
                 f"recall is {quality['layout_recall']:.0%}. If new nodes have edges, extend places "
                 "them better. If not, metric='cosine' learns which features matter."
             )
@@ -115,13 +126,11 @@ def describe(quality: dict[str, float], dim: int, metric: str, preserve: str) ->
             "Raise dim for truer distances."
         )
     if quality["folded"] > _FOLDED:
-        is_by_encoder = quality["recall"] < _WEAK * quality.get("layout_recall", 0)
         remedy = " A closed shape needs a larger dim; else try more steps." if fits else ""
-        remedy = (
-            " That comes from the encoder: try method='coordinates'." if is_by_encoder else remedy
-        )
+        if quality["recall"] < _WEAK * quality.get("layout_recall", 0):
+            remedy = " That comes from the encoder: try method='coordinates'."
         lines.append(
-            f"The map is folded: {quality['folded']:.0%} of the nodes lie beside a distant part of "
-            f"the graph.{remedy}"
+            f"The embedding is folded: {quality['folded']:.0%} of the nodes lie beside a distant "
+            f"part of the graph.{remedy}"
         )
     return lines

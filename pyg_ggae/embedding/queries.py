@@ -31,20 +31,16 @@ class _RowByName(dict[Hashable, int]):
 
 
 def nearest_by_angle(
-    codes: Tensor,
-    z: Tensor,
-    k: int,
-    without: Tensor | None = None,
-    component: Tensor | None = None,
+    rows: Tensor, z: Tensor, k: int, without: Tensor | None = None, component: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The cosines and the ids of the ``k`` unit rows of ``z`` that are nearest to each unit code.
+    """The cosines and the ids of the ``k`` unit rows of ``z`` that are nearest to each unit row.
 
-    A code that is the row ``without`` does not get that, nor any outside its ``component``. Such
-    rows have the cosine −∞. All pairs are compared, since a tree is no help in many dimensions.
+    ``without`` says which rows of ``z`` those are. Each then has the cosine −∞ to itself and to any
+    outside its ``component``. All pairs are compared, since a tree is no help in many dimensions.
     """
     found, step = [], 1 + _COSINES_AT_ONCE // len(z)
-    for start in range(0, max(len(codes), 1), step):
-        cosine = codes[start : start + step] @ z.T
+    for start in range(0, max(len(rows), 1), step):
+        cosine = rows[start : start + step] @ z.T
         if without is not None:
             own = without[start : start + step, None]
             cosine.scatter_(1, own, -torch.inf)
@@ -75,49 +71,40 @@ class Queries:
         parts, step = [], 1 + _NUMBERS_AT_ONCE // self.z.size(1)
         for a, b in zip(first.flatten().split(step), second.flatten().split(step), strict=True):
             gap = self.z.index_select(0, a).sub_(self.z.index_select(0, b))
-            parts.append(
-                gap.abs_().amax(1) if self._order > 2 else gap.double().norm(dim=1).float()
-            )
+            parts.append(gap.abs_().amax(1) if self._order > 2 else gap.double().norm(dim=1))
         apart = self._component[first] != self._component[second]
-        return torch.cat(parts).view(first.shape).masked_fill_(apart, torch.inf)
+        return torch.cat(parts).float().view(first.shape).masked_fill_(apart, torch.inf)
 
     def neighbors(self, nodes: Nodes, k: int) -> Tensor | list[Any]:
-        rows = self._rows(nodes)
-        own = rows.flatten()
-        if self._is_by_angle:
-            found = self._by_angle(self.z[own], k, own)
-        else:
-            tree, reach = self._tree
-            options = {"distance_upper_bound": reach, "workers": torch.get_num_threads()}
-            found = tree.query(tree.data[own.numpy()], k + 1, p=self._order, **options)[1]
-            found = without_own(found, own.numpy())
-        return self._named(found.reshape(*rows.shape, k))
+        own = self._rows(nodes)
+        return self._nearest(self.z[own], k, own.flatten())
 
-    def neighbors_of_codes(self, z: ArrayLike, k: int) -> Tensor | list[Any]:
-        codes, width = torch.from_numpy(as_float64(z)), self.z.size(1)
-        if codes.shape[-1:] != (width,) or not codes.isfinite().all():
+    def neighbors_of_rows(self, z: ArrayLike, k: int) -> Tensor | list[Any]:
+        rows, width = torch.from_numpy(as_float64(z)), self.z.size(1)
+        if rows.shape[-1:] != (width,) or not rows.isfinite().all():
             raise ValueError(
                 f"z must hold finite rows of {width} numbers, as transform gives them, but it has "
-                f"shape {list(codes.shape)} and {int((~codes.isfinite()).sum())} that are not."
+                f"shape {list(rows.shape)} and {int((~rows.isfinite()).sum())} that are not."
             )
-        rows = codes.reshape(-1, width)
+        return self._nearest(normalize(rows, dim=-1).to(self.z) if self._is_by_angle else rows, k)
+
+    def _nearest(self, queries: Tensor, k: int, own: Tensor | None = None) -> Tensor | list[Any]:
+        """Ids or names. Queries that are the rows ``own`` of ``z`` stay within their components."""
+        rows, size = queries.reshape(-1, self.z.size(1)), len(self.z)  # size stands for no node
+        options = {"p": self._order, "workers": torch.get_num_threads()}
         if self._is_by_angle:
-            found = self._by_angle(normalize(rows).to(self.z), k, None)
-        else:
-            options = {"p": self._order, "workers": torch.get_num_threads()}
+            cosine, ids = nearest_by_angle(rows, self.z, min(k, size), own, self._component)
+            ids = ids.masked_fill(cosine == -torch.inf, size)
+            found = pad(ids, (0, k - ids.size(1)), value=size).numpy()
+        elif own is None:
             found = self._plain_tree.query(rows.numpy(), k, **options)[1]
-        return self._named(found.reshape(*codes.shape[:-1], k))
-
-    def _by_angle(self, codes: Tensor, k: int, own: Tensor | None) -> np.ndarray:
-        size = len(self.z)
-        cosine, found = nearest_by_angle(codes, self.z, min(k, size), own, self._component)
-        found = found.masked_fill(cosine == -torch.inf, size)
-        return pad(found, (0, k - found.size(1)), value=size).numpy()
-
-    def _named(self, found: np.ndarray) -> Tensor | list[Any]:
-        """Ids or names for these rows, of which the one after the last stands for no node."""
+        else:
+            tree, reach = self._tree
+            near = tree.query(tree.data[own.numpy()], k + 1, distance_upper_bound=reach, **options)
+            found = without_own(near[1], own.numpy())
+        found = found.reshape(*queries.shape[:-1], k)
         if self.names is None:
-            return torch.from_numpy(np.where(found < len(self.z), found, -1))
+            return torch.from_numpy(np.where(found < size, found, -1))
         return self._name_of[found].tolist()
 
     @cached_property
@@ -147,14 +134,12 @@ class Queries:
             ids = nodes.cpu()
             check_range(as_ids(ids.flatten()), len(self.z))
             return ids.long()
-        shape: tuple[int, ...]
-        if isinstance(nodes, (list, range)) or (
-            isinstance(nodes, tuple) and nodes not in self._row_of
-        ):
-            names, shape = list(nodes), (len(nodes),)
-        elif hasattr(nodes, "shape"):
+        is_tuple = isinstance(nodes, tuple)  # which may be one name, or several
+        if hasattr(nodes, "shape"):
             array = nodes.numpy(force=True) if isinstance(nodes, Tensor) else np.asarray(nodes)
             names, shape = array.ravel().tolist(), array.shape
+        elif isinstance(nodes, (list, range)) or (is_tuple and nodes not in self._row_of):
+            names, shape = list(nodes), (len(nodes),)
         else:
             names, shape = [nodes], ()
         rows = np.fromiter(map(self._row_of.__getitem__, names), np.int64, len(names))

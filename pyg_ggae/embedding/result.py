@@ -1,22 +1,22 @@
 """What ``embed`` returns."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, plot
 from pyg_ggae.embedding.cosine.placing import by_edges, by_vote
 from pyg_ggae.embedding.feature_index import FeatureIndex
-from pyg_ggae.embedding.matching import require_same_nodes, rows_by_name, rows_by_type
-from pyg_ggae.embedding.quality import describe, held_out_scores, measure
+from pyg_ggae.embedding.matching import old_rows, require_same_nodes
+from pyg_ggae.embedding.quality import describe
 from pyg_ggae.embedding.queries import Queries
-from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.reading.clean import Graph, clean
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.directions import is_directed, require_two_way
 from pyg_ggae.graph.reading.features import Features, as_features, as_matrix
@@ -30,14 +30,9 @@ from pyg_ggae.graph.reading.read import (
     remembered,
     type_counts,
 )
-from pyg_ggae.graph.search.sampled import few_sources
-from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.target import principal_axes
 from pyg_ggae.layout.extension import place_new_nodes
-from pyg_ggae.layout.plans import Goal
 from pyg_ggae.loader.forms import with_edge_index
-from pyg_ggae.loss.module import GeometryPreservingLoss
-from pyg_ggae.loss.setup import has_edges
 from pyg_ggae.models.cosine_encoder import CosineEncoder
 from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
 from pyg_ggae.training.encoding import Inputs
@@ -56,20 +51,20 @@ class Embedding:
     """A trained embedding.
 
     Attributes:
-        z: ``[N, dim]`` coordinates on the CPU, in the graph's units of length. In the cosine form
-            they are unit vectors.
+        z: ``[N, dim]`` on the CPU, in the graph's units of length. In the cosine form its rows
+            are unit vectors.
         distortion: ``[N]``, each node's local stress. 0 means that near distances are exact. In the
             cosine form it is the mean of 1 − cos to the node's ten nearest in the graph.
         edge_index: The graph's edges, each once, for ``plot`` and ``extend``.
         encoder: The trained encoder, or ``None`` if there is only the layout.
         scale: The factor from the encoder's output to ``z``.
         quality: What printing reports, estimated from 32 to 200 nodes: ``recall`` and ``spearman``
-            as in ``metrics``; ``error``, as ``metrics.distortion``;
-            ``held_out_recall`` and ``held_out_spearman`` for nodes that were placed by
-            their features; ``folded``, the share of nodes with a distant part of the
-            graph among their nearest in ``z``; ``fit``, the share of the graph's spread that
-            ``dim`` axes of classical scaling hold; and the number of ``components``. The cosine
-            form has ``recall``, ``components``, and the number of ``isolated`` nodes.
+            as in ``metrics``; ``error``, as ``metrics.distortion``; ``held_out_recall`` and
+            ``held_out_spearman`` for nodes that were placed by their features; ``folded``, the
+            share of nodes with a distant part of the graph among their nearest in ``z``; ``fit``,
+            the share of the graph's spread that ``dim`` axes of classical scaling hold; and the
+            number of ``components``. The cosine form has ``recall``, ``components``, and the number
+            of ``isolated`` nodes.
         method: Whether free ``"coordinates"`` or the ``"encoder"`` gave ``z``, or in the cosine
             form the ``"propagated encoder"``.
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
@@ -139,9 +134,9 @@ class Embedding:
         nodes that are nearest to those.
         """
         if (nodes is None) == (z is None):
-            raise ValueError("Give either nodes or z=, as in neighbors(3) or neighbors(z=codes).")
+            raise ValueError("Give either nodes or z=, as in neighbors(3) or neighbors(z=rows).")
         if z is not None:
-            return self._queries().neighbors_of_codes(z, _checks.count("k", k))
+            return self._queries().neighbors_of_rows(z, _checks.count("k", k))
         return self._queries().neighbors(nodes, _checks.count("k", k))
 
     @property
@@ -179,16 +174,16 @@ class Embedding:
         x = as_features(self._in_own_order(x, columns), "x")
         if self.features is not None:
             return self.features.place(x, self.z)
-        codes = self._encode(x, edge_index)
+        output = self._encode(x, edge_index)
         if self.method != "propagated encoder":
-            return codes
+            return output
         assert self.component is not None
-        return by_vote(codes, self.z[self.component.bincount()[self.component] > 1])
+        return by_vote(output, self.z[self.component.bincount()[self.component] > 1])
 
     def _encode(self, x: Features, edge_index: Tensor | None) -> Tensor:
         assert self.encoder is not None
-        codes = Inputs(self.encoder, x, edge_index, self.num_neighbors).encode_all()
-        return self.scale * codes if self.centre is None else normalize(codes - self.centre)
+        output = Inputs(self.encoder, x, edge_index, self.num_neighbors).encode_all()
+        return self.scale * output if self.centre is None else normalize(output - self.centre)
 
     def _in_own_order(self, x: MatrixLike, columns: list[str] | None) -> MatrixLike:
         """``x``, whose ``columns`` have these names, with those that ``embed`` got."""
@@ -204,12 +199,12 @@ class Embedding:
         edge_length: EdgeLength = None,
         node_type: str | None = None,
     ) -> Tensor | dict[Any, Tensor]:
-        """Places new nodes by their edges, and returns all coordinates, with the old unchanged.
+        """Places new nodes by their edges, and returns all rows, with the old unchanged.
 
         ``data`` is the enlarged graph, with the old nodes first. It is read as the embedded one
         was. If that has names the order is free, and the result is a dict by name; with several
         node types it is a dict by type. Old nodes that had no edge count as new. New components are
-        laid out beside the map. Any other new node needs an old one among its 32 nearest.
+        laid out beside the old. Any other new node needs an old one among its 32 nearest.
 
         The cosine form has no such limit. If it has an encoder, it also reads the features of the
         enlarged graph: ``x``, or else ``data.x`` if there is one.
@@ -218,46 +213,55 @@ class Embedding:
             raise ValueError("This embedding places new nodes by their edges alone. Leave x= out.")
         data, counts = as_data(data), self.type_counts
         node_type = node_type or (next(iter(counts)) if len(counts) == 1 else None)
-        edges = read_edges(
-            data, remembered(self.length_source, edge_length), node_type, self.edge_types
-        )
+        edge_length = remembered(self.length_source, edge_length)
+        edges = read_edges(data, edge_length, node_type, self.edge_types)
         if edges.num_waypoints:
             raise ValueError(
                 "These nodes have no edges of their own to be placed by. Embed all node types, by "
                 "leaving node_type= out, and extend that."
             )
-        rows, names = np.arange(edges.num_nodes), getattr(data, "node_names", None)
+        names = getattr(data, "node_names", None)
         if self.names is not None:
-            rows = rows_by_name(self.names, names)
-        elif len(counts) > 1:
-            rows = rows_by_type(counts, type_counts(data, None))
+            positions_of(self.names, names or (), "The enlarged graph")  # raises if one is missing
+        rows = old_rows(self, names, type_counts(data, None), edges.num_nodes)
+        rows[rows < 0] = np.arange(len(self.z), len(rows))
         graph = clean(edges._replace(ends=rows[edges.ends])).require_edges()
-        # Walk lengths have no unit to get wrong, and new edges change them.
-        length = (
-            None if edges.source == WALK or self.edge_length is None else self.edge_length.numpy()
-        )
         columns = column_names(data if x is None else x)
         x = of_nodes(data, "x", node_type) if x is None else x
         is_known = self.names is not None
         if x is not None and self.features is not None and not is_known:
             is_known = self.features.begins(as_matrix(x, "x"))
-        require_same_nodes(len(self.z), self.edge_index.numpy(), length, graph, is_known)
-        is_old = np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
+        # Walk lengths have no unit to get wrong, and new edges change them.
+        require_same_nodes(self, graph, is_known, same_unit=edges.source != WALK)
         if self.metric == "linf":
             require_two_way(is_directed(data, edges))
-        if self.metric == "cosine":
-            codes = None
-            if x is not None and self.encoder is not None:
-                x = node_features(self._in_own_order(x, columns), names, len(rows))[rows.argsort()]
-                ends = torch.from_numpy(graph.edges()[0])
-                codes = self._encode(x, torch.cat([ends, ends.flip(0)], dim=1))
-            z = by_edges(self.z, is_old, graph, codes)[rows]
-        else:
-            goal = Goal(self.z.size(1), self.preserve, self.metric)
-            z = torch.from_numpy(place_new_nodes(self.z.numpy(), is_old, graph, goal)[rows])
+        output = None
+        if x is not None and self._compares_components:
+            x = node_features(self._in_own_order(x, columns), names, len(rows))[rows.argsort()]
+            ends = torch.from_numpy(graph.edges()[0])
+            output = self._encode(x, torch.cat([ends, ends.flip(0)], dim=1))
+        z = self._filled_in(self.z, self._has_edges, graph, output)[rows]
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
+
+    @property
+    def _has_edges(self) -> np.ndarray:
+        return np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
+
+    def _filled_in(
+        self, z: Tensor, is_old: np.ndarray, graph: Graph, output: Tensor | None = None
+    ) -> Tensor:
+        """Rows for all of ``graph``, given ``z`` for its first nodes, of which some are old."""
+        added = graph.num_nodes - len(z)
+        old, has_edges = np.pad(is_old, (0, added)), np.diff(graph.ptr)[graph.bfs_id] > 0
+        new = ~old & (has_edges | (np.arange(graph.num_nodes) >= len(z)))
+        z = pad(z, (0, 0, 0, added))
+        if self.metric == "cosine":
+            by_edges(z, old, new, graph, output)
+        else:
+            place_new_nodes(z.numpy(), old, new, graph, self.preserve, self.metric)
+        return z
 
     def plot(
         self, color: Colors | None = None, *, edges: bool = True, ax: "Axes | None" = None
@@ -327,9 +331,8 @@ class Embedding:
             facts.append(f"lengths: {self.length_source}")
         if "components" in self.quality:
             facts.append(f"components: {self.quality['components']:,.0f}")
-        return "\n  ".join(
-            [title, "; ".join(facts), *describe(self.quality, dim, self.metric, self.preserve)]
-        )
+        verdict = describe(self.quality, dim, self.metric, self.preserve)
+        return "\n  ".join([title, "; ".join(facts), *verdict])
 
 
 def _stock_encoder(metric: str | None, weights: dict[str, Tensor]) -> nn.Module:
@@ -341,63 +344,3 @@ def _stock_encoder(metric: str | None, weights: dict[str, Tensor]) -> nn.Module:
 
 def _by_type(z: Tensor, counts: dict[str, int]) -> dict[str, Tensor]:
     return dict(zip(counts, z.split(list(counts.values())), strict=True))
-
-
-def of_layout(z: Tensor, table: Geodesics, goal: Goal) -> Embedding:
-    """The result for a layout of ``table``."""
-    result = judged(of_table(z, table, goal), table)
-    result.quality.update(
-        {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
-    )
-    return result
-
-
-def with_features(
-    layout: Embedding, table: Geodesics, x: Features, metric: str | None
-) -> Embedding:
-    """``layout`` with the features of its nodes, and scores for some that are placed by those."""
-    index = FeatureIndex.of(x, has_edges(table).nonzero().flatten().cpu(), metric)
-    chosen = torch.randperm(len(index.nodes))[
-        : min(len(index.nodes) // 10, few_sources(len(layout.z)))
-    ]
-    if len(chosen):
-        nodes = index.nodes[chosen]
-        z = layout.z.index_copy(0, nodes, index.place_as_if_new(chosen, layout.z))
-        layout.quality |= held_out_scores(z, table.joined_graph, layout.metric, nodes)
-    return replace(layout, features=index)
-
-
-def of_table(z: Tensor, table: Geodesics, goal: Goal) -> Embedding:
-    """The same without the distortion and the scores."""
-    index, length = table.whole_graph.edges()
-    own = index[1] < table.num_nodes  # an edge to a node of another type cannot be drawn
-    sizes = table.component_size[table.component_size > 0]
-    quality = {"components": len(sizes), "largest": float(sizes.max() / sizes.sum())}
-    quality["is_directed"] = float(table.is_directed)
-    return Embedding(
-        z,
-        distortion=torch.zeros(len(z)),
-        edge_index=torch.from_numpy(index[:, own]),
-        encoder=None,
-        scale=1.0,
-        component=table.component.cpu(),
-        quality=quality,
-        names=table.names,
-        metric=goal.metric,
-        preserve=goal.preserve,
-        edge_length=torch.from_numpy(length[own]),
-        length_source=table.length_source,
-        type_counts=table.type_counts,
-        edge_types=table.edge_types,
-    )
-
-
-def judged(result: Embedding, table: Geodesics) -> Embedding:
-    """``result`` with the distortion and the scores of its ``z``."""
-    distortion = torch.zeros(len(result.z))
-    has_lengths = (table.distance.isfinite() & (table.distance > 0)).any()
-    if has_lengths:  # or else copies of points fill all rows
-        geometry = GeometryPreservingLoss(table, metric=result.metric, global_weight=0)
-        distortion = geometry.per_node(result.z)
-    quality = result.quality | measure(result.z, table.joined_graph, result.metric)
-    return replace(result, distortion=distortion, quality=quality)

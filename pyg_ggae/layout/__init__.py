@@ -1,5 +1,6 @@
-"""Coordinates without an encoder: what ``embed`` lays out, and targets for the loss."""
+"""Embeddings without an encoder: what ``embed`` lays out, and targets for the loss."""
 
-from pyg_ggae.layout.free import coordinates, planar
+from pyg_ggae.layout.free import coordinates
+from pyg_ggae.layout.realization import planar
 
 __all__ = ["coordinates", "planar"]

@@ -1,8 +1,8 @@
-"""The last part of a Euclidean layout: makes the edges exact, as far as the map can have that.
+"""The last part of a Euclidean layout: makes the edges exact, as far as the graph is flat.
 
 Shortest paths go around holes and bends, so a fit to them enlarges the holes and straightens the
 bends. Near pairs have little of that bias, and edges none. So the nodes follow those alone for a
-while, and keep the more of that move, the better the near distances then fit.
+while. The better the near distances then fit, the more of that move is kept.
 """
 
 import numpy as np
@@ -17,9 +17,9 @@ _NEAR_STEPS, _EDGE_STEPS = 150, 1200
 _EDGES, _SAMPLED_ROWS = 16, 2**13  # a node's shortest that pull it, and the rows that judge the fit
 
 
-def fit_edges(z: np.ndarray, graph: Graph, moving: FreeNodes) -> None:
-    """Moves ``z``, which is by BFS id, in place. The map keeps its size."""
-    nodes, near, far = moving
+def fit_edges(z: np.ndarray, graph: Graph, free: FreeNodes) -> None:
+    """Moves ``z``, which is by BFS id, in place. It keeps its size."""
+    nodes, near, far = free
     column = np.arange(min(_EDGES, np.diff(graph.ptr).max()))
     slot = graph.ptr[:-1, None] + column
     is_edge = slot < graph.ptr[1:, None]
@@ -27,13 +27,11 @@ def fit_edges(z: np.ndarray, graph: Graph, moving: FreeNodes) -> None:
     length = np.where(is_edge, graph.length.take(slot, mode="clip") / np.float32(far.unit), np.inf)
     edges = NeighborTable(ends.astype(np.int32), length, near.spacing)
 
-    without_landmarks, start = far._replace(ptr=np.zeros_like(far.ptr)), z.copy()
+    no_landmarks, start = far._replace(ptr=np.zeros_like(far.ptr)), z.copy()
     share = _share(z, near, _PROMISING)
     for pairs, steps in ((near, _NEAR_STEPS), (edges, _EDGE_STEPS)):
         pairs = pairs._replace(distance=pairs.distance * np.float32(_fit(z, pairs)[1]))
-        stress = SparseStress(
-            z, FreeNodes(nodes, pairs, without_landmarks), SmallWorld(1.0), seed=0
-        )
+        stress = SparseStress(z, FreeNodes(nodes, pairs, no_landmarks), SmallWorld(1.0), seed=0)
         for step in range(int(share * steps)):
             stress.relax(momentum=step / (step + 3))  # Nesterov's
         share = _share(z, near, _FLAT)
@@ -55,11 +53,10 @@ def _fit(z: np.ndarray, pairs: NeighborTable) -> tuple[float, float]:
     """The stress of some of the ``pairs`` under the kernel, and their lengths' scale in ``z``."""
     rows = np.arange(0, len(z), 1 + len(z) // _SAMPLED_ROWS)
     found = np.stack([np.linalg.norm(z[ends] - z[rows], axis=1) for ends in pairs.node[rows].T], 1)
-    true, found = (
-        d / pairs.spacing[rows, None].astype(float) for d in (pairs.distance[rows], found)
-    )
+    spacing = pairs.spacing[rows, None].astype(float)
+    true, found = pairs.distance[rows] / spacing, found / spacing
     weight, true = np.exp(-true * true), np.nan_to_num(true, posinf=0)
     mixed, squares = np.sum(weight * true * found), np.sum(weight * true * true)
-    return (
-        (1 - mixed**2 / squares / np.sum(weight * found**2), mixed / squares) if mixed else (1, 1)
-    )
+    if not mixed:
+        return 1, 1
+    return 1 - mixed**2 / squares / np.sum(weight * found**2), mixed / squares

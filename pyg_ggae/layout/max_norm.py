@@ -1,4 +1,4 @@
-"""Coordinates whose largest difference is the length of the shortest path.
+"""An embedding whose largest difference is the length of the shortest path.
 
 Under the maximum norm, a node's distances to a few landmarks are already an embedding that never
 overstates a distance (Fréchet, 1910). From there, steps of gradient descent lower the mean relative
@@ -22,13 +22,13 @@ _SHORTEST = 0.02  # in mean distances; the error of a shorter pair counts as if 
 _MOMENTUM, _MEMORY = 0.8, 0.95  # of a node's gradient and of its squared norm, as in Adam
 _BAND = 1.0, 0.001  # of the axes that share the gradient, relative to the largest: first and last
 _HUBER = 0.5, 0.003  # the relative error beyond which the gradient no longer grows, likewise
-_MELTING = 8  # the first moves, for each unit of the start's relative error
+_RATE_BY_ERROR = 8  # the first rate, as a multiple of the starting relative error
 _LANDING = 6  # in this part of the steps, the last, the rate falls to the scale of near pairs
 _CANDIDATES, _JUDGED_PAIRS = 512, 8000  # from which, and on which, the first axes are chosen
 
 
 def landmark_count(graph: Graph) -> int:
-    """As many as 512 MB hold, from 128 to 2,048. With few, the map is true towards those only."""
+    """As many as 512 MB hold, from 128 to 2,048. With few, ``z`` is true towards those only."""
     return int(np.clip(2**27 // max(graph.num_nodes, 1), _PAIRS, 2048))
 
 
@@ -68,8 +68,8 @@ def _best_landmarks(far: LandmarkTable, part: int, dim: int) -> list[int]:
 def first_rate(z: np.ndarray, far: LandmarkTable, steps: int) -> float:
     """The length of the first moves from the start ``z``, in mean distances.
 
-    Long moves melt a poor start, and so leave its local minimum. A good start is not worth losing,
-    and a short run has no time to cool down again.
+    It grows with the starting error, so that a poor start leaves its local minimum and a good one
+    is kept. It is capped in a short run, which has no time to settle after long moves.
     """
     counts = np.diff(far.ptr)
     part = np.arange(len(counts)).repeat(np.diff(far.bounds))
@@ -79,7 +79,7 @@ def first_rate(z: np.ndarray, far: LandmarkTable, steps: int) -> float:
     true = far.distance[drawn, rows] / far.unit
     found = np.abs(z[rows] - z[far.landmark[far.ptr[part[rows]] + drawn]]).max(1)
     error = relative_errors(true, found).mean()
-    return float(min(_MELTING * error, max(steps / 1000, 0.18) ** 1.5, 1.5))
+    return float(min(_RATE_BY_ERROR * error, max(steps / 1000, 0.18) ** 1.5, 1.5))
 
 
 class _Settings(NamedTuple):
@@ -101,15 +101,19 @@ class _Scratch(NamedTuple):
 
 
 class MaxNormSteps:
-    """Moves rows of ``z``, in place. The arguments are those of ``SparseStress``.
+    """Moves the ``free`` rows of ``z`` in place, at first by ``rate`` mean distances.
+
+    The band and the Huber limit ``start`` this far along their way.
 
     Attributes:
         velocity: ``[nodes, n + 1]``, the running mean of each gradient, and of its squared norm.
     """
 
-    def __init__(self, z: np.ndarray, moving: FreeNodes, seed: int) -> None:
-        self.z, self._moving, self._seed = z, moving, seed
-        nodes, _, far = moving
+    def __init__(
+        self, z: np.ndarray, free: FreeNodes, rate: float, start: float, seed: int
+    ) -> None:
+        self.z, self._free, self._rate, self._start, self._seed = z, free, rate, start, seed
+        nodes, _, far = free
         self.velocity = np.zeros((len(nodes), z.shape[1] + 1), np.float32)
         some = far.distance[:: -(-len(far.distance) // 16)]
         sums = [
@@ -120,16 +124,14 @@ class MaxNormSteps:
         # A component with an axis for each of its nodes is exact as it starts.
         self._mean[np.diff(far.ptr) <= z.shape[1] * (len(nodes) == len(z))] = 0
 
-    def step(self, step: int, total: int, rate: float, start: float = 0.0) -> None:
-        """One of ``total``. The band and the Huber limit ``start`` this far along their way."""
+    def step(self, step: int, total: int) -> None:
         left = 1 - step / total
-        done = 1 - (1 - start) * left
+        done = 1 - (1 - self._start) * left
         band, huber = (first * (last / first) ** done for first, last in (_BAND, _HUBER))
-        settings = _Settings(
-            self._mean, self._seed, step, rate * left**2 * min(_LANDING * left, 1), band, huber
-        )
+        rate = self._rate * left**2 * min(_LANDING * left, 1)
+        settings = _Settings(self._mean, self._seed, step, rate, band, huber)
         moves, dim = np.zeros_like(self.velocity[:, 1:]), self.z.shape[1]
-        task = self.z, self._moving, settings, self.velocity
+        task = self.z, self._free, settings, self.velocity
 
         def work(low: int, high: int) -> None:
             memory = aligned_zeros((2 * dim + _TILE + 3, _PAIRS), self.z.dtype)
@@ -137,13 +139,13 @@ class MaxNormSteps:
             _find_moves(*task, scratch, (low, high), moves)
 
         in_threads(work, len(moves), 32 * _TILE)
-        self.z[slice(None) if len(moves) == len(self.z) else self._moving.nodes] += moves
+        self.z[slice(None) if len(moves) == len(self.z) else self._free.nodes] += moves
 
 
 @compiled_bare
 def _find_moves(
     z: np.ndarray,
-    moving: FreeNodes,
+    free: FreeNodes,
     settings: _Settings,
     velocity: np.ndarray,
     scratch: _Scratch,
@@ -151,7 +153,7 @@ def _find_moves(
     out: np.ndarray,
 ) -> None:
     """Writes the moves of the ``rows``."""
-    nodes, near, far = moving
+    nodes, near, far = free
     start, stop = rows
     others, true, mean = scratch.others, scratch.true, settings.mean
     dim, drawn, k = z.shape[1], _PAIRS - _NEAR_PAIRS, near.node.shape[1]

@@ -15,9 +15,8 @@ def apart(z: np.ndarray, component: np.ndarray, gap: float) -> np.ndarray:
     bounds = np.append(0, sizes.cumsum())
     if len(sizes) <= _MOST_COMPARED:
         low, high = (end.reduceat(z[order, :2], bounds[:-1]) for end in (np.minimum, np.maximum))
-        if np.all(
-            (low[:, None] < high + gap / 4) & (low < high[:, None] + gap / 4), 2
-        ).sum() == len(sizes):
+        meet = (low[:, None] < high + gap / 4) & (low < high[:, None] + gap / 4)
+        if meet.all(2).sum() == len(sizes):  # each box meets itself only
             return z
     packed, first = np.empty(z.shape), order[bounds[sizes.argmax()]]
     packed[order] = side_by_side(z[order], bounds, gap)

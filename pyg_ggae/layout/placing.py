@@ -1,4 +1,4 @@
-"""Places a new point in a finished map, among the nodes that are nearest to it."""
+"""Places a new point in a finished embedding, among the nodes that are nearest to it."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
     ``gram`` is ``[m, k, k]``: the inner products of the steps from a point to its nearest. An
     infinite entry on the diagonal stands for no node.
 
-    Where a map is torn, the nearest lie far apart in it, and their mean would lie near none. So
+    Where ``z`` is torn, the nearest lie far apart in it, and their mean would lie near none. So
     only the half around their medoid counts. The point is written as a weighted mean of those, as
     in locally linear embedding (Roweis and Saul, 2000), and gets the same mean of their rows.
     """
@@ -21,9 +21,8 @@ def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
     squared = np.maximum(squared / unit, 1e-12)
     rows -= rows[:, :1].copy()
     inner = rows @ rows.swapaxes(1, 2)
-    gaps = np.sqrt(
-        np.abs(inner.diagonal(0, 1, 2)[:, None] + inner.diagonal(0, 1, 2)[..., None] - 2 * inner)
-    )
+    norms = inner.diagonal(0, 1, 2)
+    gaps = np.sqrt(np.abs(norms[:, None] + norms[..., None] - 2 * inner))
     medoid = np.where(is_there, (gaps / squared[:, None]).sum(2), np.inf).argmin(1)
     gap = np.where(is_there, gaps[np.arange(len(rows)), medoid], np.nan)
     counts = gap <= np.nanmedian(gap, 1, keepdims=True)

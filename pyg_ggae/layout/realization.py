@@ -13,8 +13,12 @@ from torch import Tensor
 
 from pyg_ggae.graph.landmarks.stress import NeighborTable
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.layout.packing import side_by_side
+from pyg_ggae.graph.reading.features import as_matrix
+from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.layout.free import distinct_nodes
+from pyg_ggae.layout.packing import GAP, apart, side_by_side
 from pyg_ggae.layout.trilateration import Measurements, grow
+from pyg_ggae.typing import MatrixLike
 
 _BRACED = 2.5  # edges a node; with fewer than 2 a drawing could flex
 _TOLERANCE, _EXACT = 0.03, 0.003  # relative errors of the edges
@@ -22,21 +26,30 @@ _ATTEMPTS = 8  # at trilateration, from starts that are spread over the graph
 _MOST_POLISHED = 50_000  # nodes
 
 
-def realize(graph: Graph, table: NeighborTable, hints: list[Tensor]) -> np.ndarray | None:
-    """``[N, 2]`` points by node, whose edges are right and which do not overlap; or ``None``.
+def planar(geodesics: Geodesics, *points: MatrixLike | None) -> Tensor | None:
+    """The ``[N, 2]`` drawing that has the graph's edge lengths, or ``None`` if there is none.
 
-    ``hints`` are what the graph has for features and positions, which may hold the drawing already.
+    Unlike a fit to shortest paths, it keeps bends and holes, so it makes an exact ``target=`` for
+    the loss. ``points`` are features or positions that may lie in that plane already.
     """
-    if len(graph.length) < 2 * _BRACED * graph.num_joined or not np.ptp(graph.length):
+    graph, table, merged = distinct_nodes(geodesics)
+    first = np.unique(merged, return_index=True)[1]
+    matrices = [as_matrix(part, "the points") for part in points if part is not None]
+    hints = [x[first] for x in matrices if isinstance(x, Tensor) and len(x) == len(merged)]
+    is_braced = len(graph.length) >= 2 * _BRACED * graph.num_joined
+    if len(merged) > geodesics.num_nodes or not is_braced or not np.ptp(graph.length):
         return None
-    edges = _Edges(graph)
-    best, least = None, _TOLERANCE
+    edges, best, least = _Edges(graph), None, _TOLERANCE
     for z in _candidates(graph, table, hints, edges):
         if (error := edges.error(z)) < least and not _overlaps(z, graph, table):
             best, least = z, error
         if least < _EXACT:
             break
-    return None if best is None else edges.unit * edges.polish(best)[graph.bfs_id]
+    if best is None:
+        return None
+    z = edges.unit * edges.polish(best)[graph.bfs_id]
+    z = apart(z, graph.component[graph.bfs_id], GAP * float(np.median(table.spacing)))
+    return torch.from_numpy(z[merged] - np.median(z, axis=0)).float()
 
 
 def _candidates(
@@ -64,9 +77,8 @@ def _overlaps(z: np.ndarray, graph: Graph, table: NeighborTable) -> bool:
     some = np.arange(0, len(z), -(-len(z) // 5000))
     nearest = scipy.spatial.KDTree(z).query(z[some], 2)[1][:, 1]
     listed = (table.node[graph.node[some]] == graph.node[nearest, None]).any(1)
-    component = graph.component
-    apart = component[some] != component[nearest]
-    return np.mean(listed | apart | (nearest == some)) < 0.99
+    is_apart = graph.component[some] != graph.component[nearest]
+    return np.mean(listed | is_apart | (nearest == some)) < 0.99
 
 
 class _Edges:
@@ -93,18 +105,16 @@ class _Edges:
         if len(z) > _MOST_POLISHED or self.error(z) < 1e-5:
             return z
         both = scipy.sparse.kron(self._incidence, scipy.sparse.identity(2), "csr")
+        ridge = 1e-10 * scipy.sparse.identity(z.size)
         for damping in (1e-2, 1e-3, 1e-4, 1e-4):
             sizes = self._sizes(z)
             along = (self._incidence @ z) / np.maximum(sizes, 1e-12)[:, None]
-            slope = (
-                scipy.sparse.csr_array((along.ravel(), (self._rows, np.arange(along.size)))) @ both
+            slope = scipy.sparse.csr_array((along.ravel(), (self._rows, np.arange(along.size))))
+            slope = slope @ both
+            system = (slope.T @ slope + damping * both.T @ both + ridge).tocsc()
+            lu = scipy.sparse.linalg.splu(
+                system, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
             )
-            system = (
-                slope.T @ slope + damping * both.T @ both + 1e-10 * scipy.sparse.identity(z.size)
-            )
-            factors = scipy.sparse.linalg.splu(
-                system.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
-            )
-            moved = z - factors.solve(slope.T @ (sizes - self._length)).reshape(-1, 2)
+            moved = z - lu.solve(slope.T @ (sizes - self._length)).reshape(-1, 2)
             z = min(z, moved, key=self.error)
         return z

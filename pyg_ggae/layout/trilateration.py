@@ -109,12 +109,10 @@ def _locate(z: np.ndarray, state: np.ndarray, known: Measurements, i: int, frame
     edges = [each for each in constraints if each[2] == 1]
     if not edges:
         return 0j
-    centre, moment, away = 0j, 0j, 0j
-    for end, _, _ in edges:
-        centre += end / len(edges)
-    for end, _, weight in constraints:
-        moment, away = moment + (weight == 1) * (end - centre) ** 2, away + centre - end
-    if moment == 0:
+    centre = sum([end / len(edges) for end, _, _ in edges])
+    moment = sum([(end - centre) ** 2 for end, _, _ in edges])
+    if moment == 0:  # one neighbour gives no direction, so lead away from the placed nodes
+        away = sum([centre - end for end, _, _ in constraints])
         return centre + edges[0][1] * (away / abs(away) if away != 0 else 1)
     # Along the neighbours' line the position is linear in the lengths. Across it are two.
     axis, along, extent, squared = np.sqrt(moment / abs(moment)), 0.0, 0.0, 0.0
@@ -128,13 +126,8 @@ def _locate(z: np.ndarray, state: np.ndarray, known: Measurements, i: int, frame
     for side in (1j, -1j):
         point = centre + axis * (along + side * np.sqrt(max(squared - along**2, 0.0)))
         for _ in range(8):
-            move = 0j
-            for end, radius, _ in edges:
-                move += _push(point - end, radius)
-            point += move / len(edges)
-        misfit = 0.0
-        for end, radius, weight in constraints:
-            misfit += weight * (abs(point - end) - radius) ** 2
+            point += sum([_push(point - end, radius) for end, radius, _ in edges]) / len(edges)
+        misfit = sum([w * (abs(point - end) - radius) ** 2 for end, radius, w in constraints])
         if misfit < least:
             best, least = point, misfit
     return best
@@ -180,6 +173,7 @@ def _join(z: np.ndarray, state: np.ndarray, known: Measurements, nodes: np.ndarr
 
 @compiled
 def _correction(z: np.ndarray, state: np.ndarray, known: Measurements, i: int) -> complex:
+    """The mean of the moves that node i's edges to placed nodes want."""
     ptr, neighbor, length = known.edges
     total, count = 0j, 0
     for e in range(ptr[i], ptr[i + 1]):

@@ -1,4 +1,4 @@
-"""The geometry-preserving autoencoder, and a model of how its codes move."""
+"""The geometry-preserving autoencoder, and a model of how its embeddings move."""
 
 from pyg_ggae.models.dynamics import LatentDynamics
 from pyg_ggae.models.ggae import GGAE

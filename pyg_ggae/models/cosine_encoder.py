@@ -1,5 +1,7 @@
 """The encoder that ``embed(metric="cosine")`` uses when it is given none."""
 
+from typing import Self
+
 import numpy as np
 import scipy
 import torch
@@ -85,7 +87,7 @@ class PrincipalComponents(nn.Module):
         parts = [self._rows(x[start : start + _SAMPLED_ROWS]) @ self.axes for start in starts]
         return torch.cat(parts).sub_(self.mean)
 
-    def adapt_to(self, x: Features, mask: Tensor | None) -> None:
+    def adapt_to(self, x: Features, mask: Tensor | None) -> Self:
         """Finds the scaling and the axes from a sample of the rows that ``mask`` marks."""
         x = x[_sample(np.arange(x.shape[0]) if mask is None else np.flatnonzero(mask))]
         self._adapt_scaling_to(x)
@@ -98,6 +100,7 @@ class PrincipalComponents(nn.Module):
         turn = _widest_first(centred) / centred.square().mean().sqrt().clamp(min=1e-12)
         self.axes.copy_(axes @ turn)
         self.mean.copy_(found.mean(0) @ turn)
+        return self
 
     def _adapt_scaling_to(self, x: Features) -> None:
         size, width = x.shape[0], len(self.axes)

@@ -1,4 +1,4 @@
-"""A recurrent model of how codes move, for a frozen autoencoder."""
+"""A recurrent model of how embeddings move, for a frozen autoencoder."""
 
 import torch
 from torch import Tensor, nn

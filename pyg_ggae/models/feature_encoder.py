@@ -83,9 +83,8 @@ class FeatureScaling(nn.Module):
         self._require_width(x.shape[1])
         moved = sparse_minus(x, self.origin + self.offset)
         column = torch.from_numpy(moved.indices).long()
-        moved.data = _squashed(
-            torch.from_numpy(moved.data), self.unit[column], self.gain[column]
-        ).numpy()
+        scaled = _squashed(torch.from_numpy(moved.data), self.unit[column], self.gain[column])
+        moved.data = scaled.numpy()
         return moved
 
     def _require_width(self, width: int) -> None:
@@ -96,10 +95,8 @@ class FeatureScaling(nn.Module):
         """Keeps the distances between the rows of ``x``, and lets float32 hold dense ones."""
         if isinstance(x, Tensor):
             typical = x[:: 1 + len(x) // _SAMPLED_ROWS].cpu()
-            typical = typical if typical.dtype == torch.int64 else typical.double()
-            (self.origin if typical.is_floating_point() else self.offset).copy_(
-                typical.median(0).values.flatten()
-            )
+            buffer = self.offset if x.dtype == torch.int64 else self.origin
+            buffer.copy_(typical.to(buffer.dtype).median(0).values.flatten())
 
     def adapt_to(self, x: Features) -> None:
         """Chooses each feature's scaling from a sample of the rows of ``x``, and its extremes."""
@@ -112,16 +109,13 @@ class FeatureScaling(nn.Module):
         for start in range(0, x.shape[1], _COLUMNS_AT_ONCE):
             columns = x[:, start : start + _COLUMNS_AT_ONCE]
             if isinstance(columns, Tensor):
-                some = (
-                    torch.vstack([columns[rows], columns.amin(0), columns.amax(0)]).double().numpy()
-                )
+                some = torch.vstack([columns[rows], *columns.aminmax(dim=0)]).double().numpy()
             else:
                 ends = (end.toarray().reshape(1, -1) for end in (columns.min(0), columns.max(0)))
                 some = np.vstack([columns[rows].toarray(), *ends]).astype(np.float64)
             parts.append(_choose(np.ascontiguousarray(some.T)))
         origin, unit, gain, is_rare = (np.concatenate(part) for part in zip(*parts, strict=True))
-        # A feature that seldom varies, such as a corner pixel, must not be blown up beyond its
-        # like.
+        # A feature that seldom varies, such as a corner pixel, must not outweigh other rare ones.
         alike = is_rare & (gain == 0) & np.isfinite(unit)
         if alike.any():
             unit[alike] = np.maximum(unit[alike], np.quantile(unit[alike], 0.5, method="lower") / 2)

@@ -15,10 +15,10 @@ from pyg_ggae.loss.rows import Selection, require_batch_features
 from pyg_ggae.typing import BatchLike
 
 _SIZE = 2.0  # the spread at which a decoder with default initial weights is in its nonlinear range
-# An untrained decoder is wrong by about 1, so its relative error pulls on the codes with a force of
-# their size / the features' variance. Below this variance the codes shrink in step, to bound that.
+# An untrained decoder is wrong by about 1, so its relative error pulls on z with a force of its
+# size / the features' variance. Below this variance the decoder's input shrinks too, to bound that.
 _SMALL_VARIANCE = 0.04
-_RECENCY = 20  # the t-th batch has a share of about this / t in the running moments of the codes
+_RECENCY = 20  # the t-th batch has a share of about this / t in the running moments of z
 
 
 class GGAE(Reporting):
@@ -79,68 +79,57 @@ class GGAE(Reporting):
         return self.encoder(*args, **kwargs)
 
     def decode(self, z: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return self.decoder(_standardised(z, *self._moments), *args, **kwargs)
+        return self.decoder(_standardised(z, self.code_mean, self.code_variance), *args, **kwargs)
 
     def recon_loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
     ) -> Tensor:
-        """The error with which the codes ``z`` rebuild the features ``x``.
+        """The error with which ``z`` rebuilds the features ``x``.
 
         It is the mean squared error, or in the cosine form the mean of 1 − cos. ``batch`` is as for
         the geometry loss, and only the rows that it reads are scored.
         """
-        wanted = self._wanted(z, x, batch)
-        return self._error(self._scored(self.decode(z, **decoder_args), z, x, batch), wanted)
+        rows, wanted = self._scored(z, x, batch)
+        return self._error(self.decode(z, **decoder_args), x[: len(z)], rows, wanted)
 
     def loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
     ) -> Tensor:
         """The training loss. The arguments are those of ``recon_loss``."""
         geometry = self.geometry(z, batch)
-        wanted, moments, variance = self._wanted(z, x, batch), self._moments, None
+        rows, wanted = self._scored(z, x, batch)
+        moments, variance = (self.code_mean, self.code_variance), None
         if self.geometry.scale_free and self.geometry.metric != "cosine":
             shifted = wanted.detach() - wanted[:1].detach()  # exactly 0 for constant features
             variance = mse_loss(shifted, shifted.mean(0).expand_as(wanted))  # var(0) is far slower
             variance = torch.where(variance > 0, variance, 1.0)
             if self.training and torch.is_grad_enabled() and len(wanted):
-                moments = self._updated_moments(z[self._rows(z, batch)], variance)
+                moments = self._updated_moments(z[rows], variance)
         decoded = self.decoder(_standardised(z, *moments), **decoder_args)
-        decoded = self._scored(decoded, z, x, batch)
-        error = self._report("recon", self._error(decoded, wanted))
+        error = self._report("recon", self._error(decoded, x[: len(z)], rows, wanted))
         return (error if variance is None else error / variance) + self.alpha * geometry
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha}"
 
-    def _error(self, decoded: Tensor, x: Tensor) -> Tensor:
-        if self.geometry.metric != "cosine":
-            return mse_loss(decoded, x)
-        return 1 - cosine_similarity(decoded.flatten(1), x.flatten(1)).mean()
-
-    def _rows(self, z: Tensor, batch: BatchLike | None) -> Selection:
+    def _scored(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> tuple[Selection, Tensor]:
+        """The rows that the geometry loss reads, and their features in full precision."""
+        table = self.geometry.geodesics
+        require_batch_features(x, len(z), batch, None if table is None else table.node_type)
         rows = self.geometry.rows(z, batch)
         assert not isinstance(rows, dict)
         if isinstance(batch, Data) and "is_padding" in batch:
-            return ~batch.is_padding[: len(z)] & (
-                torch.arange(len(z), device=batch.is_padding.device) < batch.num_geometry_nodes
-            )
-        return rows
-
-    def _wanted(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> Tensor:
-        """The rows of the features that are scored."""
-        table = self.geometry.geodesics
-        require_batch_features(x, len(z), batch, None if table is None else table.node_type)
-        return self._scored(x, z, x, batch)
-
-    def _scored(self, rows: Tensor, z: Tensor, x: Tensor, batch: BatchLike | None) -> Tensor:
-        """Those of ``rows`` that the geometry loss reads, in full precision."""
-        require_same_shape(rows[: len(z)], x[: len(z)])
+            position = torch.arange(len(z), device=batch.is_padding.device)
+            rows = ~batch.is_padding[: len(z)] & (position < batch.num_geometry_nodes)
         dtype = torch.promote_types(torch.promote_types(z.dtype, torch.float32), x.dtype)
-        return rows[: len(z)][self._rows(z, batch)].to(dtype)
+        return rows, x[: len(z)][rows].to(dtype)
 
-    @property
-    def _moments(self) -> tuple[Tensor, Tensor]:
-        return self.code_mean, self.code_variance
+    def _error(self, decoded: Tensor, x: Tensor, rows: Selection, wanted: Tensor) -> Tensor:
+        require_same_shape(decoded[: len(x)], x)
+        decoded = decoded[: len(x)][rows].to(wanted.dtype)
+        if self.geometry.metric != "cosine":
+            return mse_loss(decoded, wanted)
+        return 1 - cosine_similarity(decoded.flatten(1), wanted.flatten(1)).mean()
 
     def _updated_moments(self, z: Tensor, feature_variance: Tensor) -> tuple[Tensor, Tensor]:
         """The running mean and variance with this batch counted in, as a function of ``z``.
@@ -160,13 +149,13 @@ class GGAE(Reporting):
         return mean, variance
 
     def _start_moments(self) -> None:
-        """Until the first batch, the decoder gets the codes as they are."""
+        """Until the first batch, the decoder gets ``z`` as it is."""
         self.register_buffer("code_mean", torch.zeros(1))
         self.register_buffer("code_variance", torch.tensor(_SIZE**2))
         self.register_buffer("num_batches", torch.tensor(0))
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
-        """A decoder that was saved without moments read the codes as they were, and still does."""
+        """A decoder that was saved without moments read ``z`` as it was, and still does."""
         state.setdefault(f"{prefix}code_variance", torch.tensor(_SIZE**2))
         state.setdefault(f"{prefix}num_batches", torch.tensor(2**40))
         mean = state.setdefault(f"{prefix}code_mean", torch.zeros(1))

@@ -1,21 +1,20 @@
 """Which nodes each step of ``fit`` works on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loader.loader import GeodesicLoader
+from pyg_ggae.loss.module import GeometryPreservingLoss
 
 
 class Batches:
     """Batches of about ``size`` of the nodes marked in ``mask``.
 
-    With ``groups`` they hold whole groups. With a ``table`` they come from a ``GeodesicLoader``,
-    whose ``companions`` an anchor are among the nodes marked ``allowed``. Otherwise they are
-    uniform.
+    With ``groups`` they hold whole groups. Otherwise they are uniform, unless the loss needs near
+    pairs: then a ``GeodesicLoader`` adds companions, which in ``training`` are in the mask too.
     """
 
     def __init__(
@@ -23,42 +22,39 @@ class Batches:
         mask: Tensor,
         size: int,
         groups: Tensor | None,
-        table: Geodesics | None,
-        companions: int,
-        allowed: Tensor | None = None,
+        geometry: GeometryPreservingLoss | None,
+        training: bool,
     ) -> None:
-        self._nodes, self._count = mask.nonzero().flatten(), size
-        self._groups, self._loader = None, None
+        nodes = mask.nonzero().flatten()
+        # An epoch draws `_count` of `_total` nodes or groups at a time, and collates those.
+        self._total, self._count = len(nodes), size
+        self._collate: Callable[[Tensor], Tensor | Data] = lambda chosen: nodes[chosen]
+        table = None if geometry is None else geometry.geodesics
         if groups is not None:
             if groups.shape != mask.shape:
                 raise ValueError(f"groups must have shape [{len(mask)}], not {list(groups.shape)}.")
-            labels = groups.cpu()[self._nodes]
+            labels = groups.cpu()[nodes]
             sizes = labels.unique(return_counts=True)[1].tolist()
-            self._groups = self._nodes[labels.argsort(stable=True)].split(sizes)
-            self._count = max(1, size * len(sizes) // len(labels))
-        elif table is not None:
+            members = nodes[labels.argsort(stable=True)].split(sizes)
+            self._total, self._count = len(sizes), max(1, size * len(sizes) // len(labels))
+            self._collate = lambda chosen: torch.cat([members[i] for i in chosen.tolist()])
+        elif geometry and table and geometry.estimator in ("stress", "normalized"):
+            # A metric takes more pairs to see than a length. With one companion each, every near
+            # pair of a validation batch has a held-out node. The cosine form draws only one.
+            companions = 3 if training and geometry.metric != "cosine" else 1
+            companions = 16 if geometry.estimator == "normalized" else companions
             companions = min(companions, table.index.size(1))
             self._count = max(1, size // (1 + companions))
-            self._loader = GeodesicLoader(
-                Data(num_nodes=len(mask)),
-                table,
-                batch_size=self._count,
-                num_companions=companions,
-                node_mask=allowed,
+            graph, allowed = Data(num_nodes=len(mask)), mask if training else None
+            loader = GeodesicLoader(
+                graph, table, batch_size=self._count, num_companions=companions, node_mask=allowed
             )
+            self._collate = lambda chosen: loader(nodes[chosen])
 
     def epoch(self) -> Iterator[Tensor | Data]:
         """Every node once, as vectors of ids or as the anchors of a loader's batches."""
-        total = len(self._groups or self._nodes)
-        for chosen in torch.randperm(total).tensor_split(max(1, round(total / self._count))):
-            if self._groups is not None:
-                yield torch.cat([self._groups[i] for i in chosen.tolist()])
-            else:
-                yield (
-                    self._nodes[chosen]
-                    if self._loader is None
-                    else self._loader(self._nodes[chosen])
-                )
+        count = max(1, round(self._total / self._count))
+        return map(self._collate, torch.randperm(self._total).tensor_split(count))
 
     def __iter__(self) -> Iterator[Tensor | Data]:
         while True:

@@ -68,7 +68,7 @@ class Inputs:
             self._require_precision()
 
     def encode(self, call: Callable[..., Tensor], n_id: Tensor) -> tuple[Tensor, Tensor]:
-        """The codes that ``call`` gives the nodes ``n_id``, and their features."""
+        """The rows of ``z`` that ``call`` gives the nodes ``n_id``, and their features."""
         if self._edge_index is None:
             x = self._rows(n_id)
             return call(x), x
@@ -88,9 +88,8 @@ class Inputs:
         parts = torch.arange(self.num_nodes).split(_SAMPLED_AT_ONCE if self._sampler else size)
         with torch.random.fork_rng([], device_type="cuda"):
             torch.default_generator.manual_seed(0)  # of the sampled hops
-            return torch.cat(
-                [self.encode(self._encoder.eval(), ids)[0].float().cpu() for ids in parts]
-            )
+            rows = [self.encode(self._encoder.eval(), ids)[0].float().cpu() for ids in parts]
+        return torch.cat(rows)
 
     @cached_property
     def _whole_graph(self) -> tuple[Tensor, Tensor]:

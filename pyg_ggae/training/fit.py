@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -28,7 +29,6 @@ from pyg_ggae.training.encoding import Inputs, takes_edges
 from pyg_ggae.training.history import History, overfitting_checks
 from pyg_ggae.typing import BatchLike, GraphLike
 
-_COMPANIONS = {"stress": 3, "normalized": 16}  # a metric takes more pairs to see than a length
 _CHECKS, _INTERVAL = 20, (10, 250)  # in a run, and the fewest and most steps between two
 _VALIDATION_BATCHES = 4  # at a check, so that checks cost little beside the steps between them
 _WARM_UP = 0.3  # of the steps
@@ -114,11 +114,7 @@ def fit(
         kept &= table.node_mask
     if held_out is not None and not (held_out.any() and kept.any()):
         raise ValueError("validation must mark some of the nodes, and leave some to train on.")
-    companions = 0 if geometry is None else _COMPANIONS.get(geometry.estimator, 0)
-    if geometry is not None and geometry.metric == "cosine":  # it draws one positive a row
-        companions = 1
-    paired = table if companions else None
-    batches = Batches(kept, batch_size, groups, paired, companions, kept)
+    batches = Batches(kept, batch_size, groups, geometry, training=True)
 
     if not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint)
@@ -126,37 +122,26 @@ def fit(
         graph = 0 if table is None else table.fingerprint.lengths
         hops = None if num_neighbors is None else list(num_neighbors)
         plan = [batch_size, lr, one_cycle, patience, checksum(groups), checksum(held_out), hops]
-        checkpoint.require(
-            steps=steps, model=structure(trained), data=[graph, checksum(x)], plan=plan
-        )
         loss = None if geometry is None else geometry._identity()
-        checkpoint.require(reconstruct=checksum(reconstruct), loss=loss)
+        checkpoint.require(steps=steps, model=structure(trained), data=[graph, checksum(x)])
+        checkpoint.require(plan=plan, reconstruct=checksum(reconstruct), loss=loss)
 
     seed = checkpoint.notes.get("seed", int(torch.randint(2**62, ())))
-    with (
-        _borrowed(trained, device),
-        own_state(seed, device, progress),
-        reported_terms(trained) as terms,
-    ):
+    with _borrowed(trained, device) as terms, own_state(seed, device, progress):
         run = _Run(trained, inputs, reconstruct, terms, checkpoint, seed)
         checks: list[Tensor | Data] = []
         if held_out is not None:
-            # With one companion each, every near pair has a held-out node.
-            few = 1 if companions <= _COMPANIONS["stress"] else companions
-            epoch = Batches(held_out, batch_size, groups, paired, few).epoch()
+            epoch = Batches(held_out, batch_size, groups, geometry, training=False).epoch()
             checks = list(islice(epoch, _VALIDATION_BATCHES))
-
-        def rate(step: int) -> float:
-            return lr * rate_factor((step + 0.5) / steps) if one_cycle else lr
-
         interval = int(np.clip(steps // _CHECKS, *_INTERVAL))
-        bar = tqdm(None, "fit", steps, leave=False, initial=checkpoint.done, disable=not progress)
-        with bar:
+        with tqdm(None, "fit", steps, False, initial=checkpoint.done, disable=not progress) as bar:
             for start in range(checkpoint.done, steps, interval):
                 if overfitting_checks(run.history, interval) >= patience:
                     break
-                run.train(range(start, min(start + interval, steps)), batches, rate, bar)
-                run.check(min(start + interval, steps), checks)
+                stretch = range(start, min(start + interval, steps))
+                rates = [lr * rate_factor((i + 0.5) / steps) if one_cycle else lr for i in stretch]
+                run.train(stretch, rates, batches, bar)
+                run.check(stretch.stop, checks)
         if run.best:
             trained.load_state_dict(run.best)
     return run.history
@@ -221,15 +206,16 @@ def _with_loss(model: nn.Module, geometry: GeometryPreservingLoss | None) -> Any
 
 
 @contextmanager
-def _borrowed(model: nn.Module, device: torch.device | str | None) -> Iterator[None]:
-    """Restores the model's number type and the loss's mode afterwards, whatever happens."""
+def _borrowed(model: nn.Module, device: torch.device | str | None) -> Iterator[dict[str, Tensor]]:
+    """Yields the loss's latest terms, and afterwards restores the dtype and the loss's mode."""
     losses = {m: m.training for m in model.modules() if isinstance(m, GeometryPreservingLoss)}
     dtype = next(model.parameters()).dtype
     if dtype.itemsize < 4:  # Adam's small updates would be rounded away
         model.float()
     model.to(device)
     try:
-        yield
+        with reported_terms(model) as terms:
+            yield terms
     finally:
         if dtype.itemsize < 4:
             model.to(dtype)
@@ -238,36 +224,32 @@ def _borrowed(model: nn.Module, device: torch.device | str | None) -> Iterator[N
             loss.train(was_training)
 
 
+@dataclass
 class _Run:
     """The state of training. Each stretch has a seed of its own, so resuming changes nothing."""
 
-    def __init__(
-        self,
-        model: Any,
-        inputs: Inputs,
-        reconstruct: Tensor | None,
-        terms: dict[str, Tensor],
-        checkpoint: Checkpoint,
-        seed: int,
-    ) -> None:
-        self.model, self.inputs, self.terms = model, inputs, terms
-        self.reconstruct, self.checkpoint, self.seed = reconstruct, checkpoint, seed
-        self._sample_output()  # gives lazy layers their shapes
-        is_fused = next(model.parameters()).device.type != "mps"
-        self.optimizer = torch.optim.Adam(model.parameters(), fused=is_fused)
-        self.history = History(checkpoint.notes.get("history"))
-        self.best = _archive.section(checkpoint.state, "best.")
-        if checkpoint.done:
-            self._resume(checkpoint.state)
+    model: Any
+    inputs: Inputs
+    reconstruct: Tensor | None
+    terms: dict[str, Tensor]
+    checkpoint: Checkpoint
+    seed: int
 
-    def train(
-        self, steps: range, batches: Batches, rate: Callable[[int], float], bar: tqdm
-    ) -> None:
+    def __post_init__(self) -> None:
+        self._sample_output()  # gives lazy layers their shapes
+        is_fused = next(self.model.parameters()).device.type != "mps"
+        self.optimizer = torch.optim.Adam(self.model.parameters(), fused=is_fused)
+        self.history = History(self.checkpoint.notes.get("history"))
+        self.best = _archive.section(self.checkpoint.state, "best.")
+        if self.checkpoint.done:
+            self._resume(self.checkpoint.state)
+
+    def train(self, steps: range, rates: list[float], batches: Batches, bar: tqdm) -> None:
         _reseed(self.seed, steps.stop)
         self.model.train()
         records = []
-        for step, batch in zip(steps, batches, strict=False):
-            self.optimizer.param_groups[0]["lr"] = rate(step)
+        for rate, batch in zip(rates, batches, strict=False):
+            self.optimizer.param_groups[0]["lr"] = rate
             self.optimizer.zero_grad()
             loss = self._loss(batch)
             records.append({**self.terms, "loss": loss.detach()})
@@ -316,7 +298,7 @@ class _Run:
 
     @torch.no_grad()
     def _sample_output(self) -> Tensor:
-        """A few codes, which tell apart two encoders that differ only in their code."""
+        """A few rows of ``z``, which tell apart two encoders that differ only in their code."""
         _reseed(self.seed, 0)
         nodes = torch.arange(min(8, self.inputs.num_nodes))
         return self.inputs.encode(self.model.eval().encode, nodes)[0].float().cpu()
@@ -325,15 +307,15 @@ class _Run:
         own = copy.deepcopy(self.model.state_dict())
         try:
             self.model.load_state_dict({name: state[name] for name in own if name in state})
+            output = self._sample_output()
+            differs = (output - state.get("output", output)).norm() > 1e-2 * output.norm()
         except RuntimeError:  # a weight is missing, or has another shape
-            self.model.load_state_dict(own)
-            self.checkpoint.refuse("model")
-        output = self._sample_output()
-        if (output - state.get("output", output)).norm() > 1e-2 * output.norm():
+            differs = True
+        if differs:
             self.model.load_state_dict(own)
             self.checkpoint.refuse("model")
         saved = self.optimizer.state_dict()
-        moments = {
-            i: _archive.section(state, f"adam.{i}.") for i in saved["param_groups"][0]["params"]
-        }
-        self.optimizer.load_state_dict({**saved, "state": {i: m for i, m in moments.items() if m}})
+        for i in saved["param_groups"][0]["params"]:
+            if moments := _archive.section(state, f"adam.{i}."):
+                saved["state"][i] = moments
+        self.optimizer.load_state_dict(saved)

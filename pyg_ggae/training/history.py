@@ -31,10 +31,8 @@ class History(list[float]):
         return max(good, default=len(self))
 
     def __repr__(self) -> str:
-        last = f", loss={self[-1]:.3g}" if self else ""
-        return (
-            f"History(steps={len(self)}{last}, best_step={self.best_step}, terms={[*self.terms]})"
-        )
+        size = f"steps={len(self)}" + (f", loss={self[-1]:.3g}" if self else "")
+        return f"History({size}, best_step={self.best_step}, terms={[*self.terms]})"
 
     def to_dict(self) -> dict[str, Any]:
         return {"loss": list(self), "terms": self.terms, "validation": [*self.validation.items()]}

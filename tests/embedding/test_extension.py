@@ -124,7 +124,7 @@ def test_many_new_nodes_fare_as_well_as_few(monkeypatch):
     data, new = small_world(700), torch.arange(640, 700)
     result = embed(first(data, 640), 8)
     few = metrics.recall(result.extend(data), data, sources=new)
-    monkeypatch.setattr("pyg_ggae.layout.extension._MOST_COMPARED", 0)
+    monkeypatch.setattr("pyg_ggae.layout.euclidean._MOST_COMPARED", 0)
     assert metrics.recall(result.extend(data), data, sources=new) == pytest.approx(few, abs=0.03)
 
 

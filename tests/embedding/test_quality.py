@@ -6,7 +6,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import barabasi_albert_graph, grid
 
 from pyg_ggae import Embedding, embed, metrics
-from pyg_ggae.embedding.quality import describe, measure
+from pyg_ggae.embedding.quality import describe, sampled_scores
 from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.read import read_edges
 from pyg_ggae.transforms import AddLandmarkPE, KNNGraph
@@ -14,7 +14,7 @@ from pyg_ggae.transforms import AddLandmarkPE, KNNGraph
 
 def verdict(z, data):
     return " ".join(
-        describe(measure(z, clean(read_edges(data)), "l2"), z.size(1), "l2", "distances")
+        describe(sampled_scores(z, clean(read_edges(data)), "l2"), z.size(1), "l2", "distances")
     )
 
 
@@ -62,7 +62,7 @@ def test_is_quiet_about_good_layouts(data):
 
 def test_a_collapsed_layout_is_not_passed_as_good():
     data = plane(800)
-    quality = measure(torch.zeros(800, 2), clean(read_edges(data)), "l2")
+    quality = sampled_scores(torch.zeros(800, 2), clean(read_edges(data)), "l2")
     assert (quality["spearman"], quality["error"]) == (0, 1)
     assert quality["recall"] < 0.05
     assert "folded" in verdict(torch.zeros(800, 2), data)

@@ -12,7 +12,7 @@ from torch_geometric.utils import to_scipy_sparse_matrix
 
 from benchmarks.data import load
 from pyg_ggae import Geodesics, embed, layout, metrics
-from pyg_ggae.layout.nearest import updated
+from pyg_ggae.layout.knn import refine_knn
 from pyg_ggae.transforms import AddLandmarkPE, RadiusGraph
 
 
@@ -51,7 +51,7 @@ def test_the_nearest_in_the_map_are_found_within_components():
         z, bounds = torch.randn(3000, 5) @ torch.randn(5, dim), np.array([0, 2, 1000, 3000])
         lists = np.arange(3000, dtype=np.int32)[:, None]
         for seed in range(5):
-            lists = updated(z.numpy(), lists, bounds, seed)
+            lists = refine_knn(z.numpy(), lists, bounds, seed)
         true = 1000 + torch.cdist(z[1000:], z[1000:]).topk(11, largest=False)[1][:, 1:].numpy()
         assert (true[:, :, None] == lists[1000:, None]).any(2).mean() > 0.95
         assert lists[0].tolist() == [1] + [0] * 19

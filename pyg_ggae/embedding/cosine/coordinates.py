@@ -37,38 +37,16 @@ def unit_vectors(
     progress: bool = False,
     start: Tensor | None = None,
 ) -> Tensor:
-    """``[N, dim]`` on the CPU. The nodes without edges share the direction that is used least."""
+    """``[N, dim]`` on the CPU, by gradient descent on the sphere and then propagation.
+
+    The nodes without edges share the direction that is used least.
+    """
     edges, joined = SparseMatrix(adjacency(table.whole_graph), device), has_edges(table).cpu()
     checkpoint = checkpoint or Checkpoint(None)
-    z = _descend(table, edges, dim, seed, steps, device, checkpoint, progress, start)
-    z = propagate(edges, z).cpu()
-    z[~joined] = least_used_direction(z)
-    return z
-
-
-def least_used_direction(z: Tensor) -> Tensor:
-    """The unit vector that is most nearly at right angles to all rows, and so resembles none."""
-    direction = torch.linalg.eigh(z.T @ z).eigenvectors[:, 0]
-    return direction * direction[direction.abs().argmax()].sign()
-
-
-def _descend(
-    table: Geodesics,
-    edges: SparseMatrix,
-    dim: int,
-    seed: int,
-    steps: int,
-    device: torch.device | str,
-    checkpoint: Checkpoint,
-    progress: bool,
-    start: Tensor | None,
-) -> Tensor:
-    """Gradient descent on the sphere, with momentum, at a rate that falls from 1 to 0."""
     kernel = kernel_weights(table_block(table, torch.device("cpu")), bandwidth=None)
     pull = SparseMatrix(attraction(table.index.cpu(), kernel), device)
     del kernel
-    nodes = has_edges(table).cpu().nonzero().flatten()
-    takes_part = has_edges(table).to(device)[:, None]
+    nodes, takes_part = joined.nonzero().flatten(), joined.to(device)[:, None]
 
     def centre_(z: Tensor) -> Tensor:
         return unit_rows_(z.sub_(z.mul_(takes_part).sum(0) / len(nodes)).mul_(takes_part))
@@ -86,7 +64,16 @@ def _descend(
         centre_(z.add_(velocity, alpha=1 - step / steps))
         if (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps:
             checkpoint.save(step + 1, {"z": z, "velocity": velocity})
+    del velocity, pull
+    z = propagate(edges, z).cpu()
+    z[~joined] = least_used_direction(z)
     return z
+
+
+def least_used_direction(z: Tensor) -> Tensor:
+    """The unit vector that is most nearly at right angles to all rows, and so resembles none."""
+    direction = torch.linalg.eigh(z.T @ z).eigenvectors[:, 0]
+    return direction * direction[direction.abs().argmax()].sign()
 
 
 def _start(edges: SparseMatrix, dim: int, seed: int, device: torch.device | str) -> Tensor:

@@ -1,52 +1,50 @@
-"""Places new nodes among finished unit vectors: by their codes, or by their edges."""
+"""Places new nodes among finished unit vectors: by an encoder's output, or by their edges."""
 
 import numpy as np
 import scipy
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize, pad
-from torch_geometric.data import Data
+from torch.nn.functional import embedding_bag, normalize
 
 from pyg_ggae.embedding.cosine.coordinates import least_used_direction, unit_vectors
 from pyg_ggae.embedding.queries import nearest_by_angle
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, adjacency, mixed
+from pyg_ggae.layout.extension import subgraph
 
 # A voter whose cosine is lower by this much counts 1/e as much, so that only the nearest few do.
 _VOTE_TEMPERATURE, _VOTERS = 0.02, 16
 
 
-def by_vote(codes: Tensor, z: Tensor) -> Tensor:
-    """Unit ``codes``, each moved halfway to its nearest rows of ``z``.
+def by_vote(rows: Tensor, z: Tensor) -> Tensor:
+    """Unit ``rows``, each moved halfway to its nearest rows of ``z``.
 
-    Those rows have seen their neighbourhoods, so they stand in for the one that a new node lacks.
+    Those have seen their neighbourhoods, so they stand in for the one that a new node lacks.
     """
-    cosine, nearest = nearest_by_angle(codes, z, min(_VOTERS, len(z)))
+    cosine, nearest = nearest_by_angle(rows, z, min(_VOTERS, len(z)))
     weights = (cosine / _VOTE_TEMPERATURE).softmax(1)
     votes = embedding_bag(nearest, z, mode="sum", per_sample_weights=weights)
-    return normalize(codes + normalize(votes))
+    return normalize(rows + normalize(votes))
 
 
-def by_edges(z: Tensor, is_old: np.ndarray, graph: Graph, codes: Tensor | None) -> Tensor:
-    """Unit vectors for all of ``graph``, given those of its first nodes, of which some are old.
+def by_edges(
+    z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph, output: Tensor | None
+) -> None:
+    """Writes the rows of ``z`` that the mask ``new`` marks, given those that ``old`` marks.
 
-    The others go through the rounds of propagation, from their ``codes`` if they have features.
+    They go through the rounds of propagation, from the encoder's ``output`` if there is one.
     """
-    old, has_edges = np.pad(is_old, (0, graph.num_nodes - len(z))), np.diff(graph.ptr) > 0
-    new = ~old & (has_edges[graph.bfs_id] | (np.arange(graph.num_nodes) >= len(z)))
-    out = pad(z, (0, 0, 0, graph.num_nodes - len(z)))
-    if codes is None:
-        new, own = _start_from_edges(out, old, new, graph), torch.zeros(z.size(1))
+    if output is None:
+        new, own = _start_from_edges(z, old, new, graph), torch.zeros(z.size(1))
     else:
-        out[new] = own = codes[new]
+        z[new] = own = output[new]
     matrix = SparseMatrix(adjacency(graph)[np.flatnonzero(new)], "cpu")
     for _ in range(ROUNDS if new.any() else 0):
-        out[new] = mixed(matrix.times(out), own)
-    return out
+        z[new] = mixed(matrix.times(z), own)
 
 
-def _start_from_edges(out: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph) -> np.ndarray:
+def _start_from_edges(z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph) -> np.ndarray:
     """Starts new nodes at their nearest old one, and says which have one. It embeds the rest."""
     size = graph.num_nodes
     hops = scipy.sparse.csr_array(
@@ -55,13 +53,8 @@ def _start_from_edges(out: Tensor, old: np.ndarray, new: np.ndarray, graph: Grap
     options = {"indices": graph.bfs_id[old], "min_only": True, "return_predecessors": True}
     nearest = scipy.sparse.csgraph.dijkstra(hops, **options)[2][graph.bfs_id]
     joined, apart = new & (nearest >= 0), new & (nearest < 0)
-    out[joined] = out[graph.node[nearest[joined]]]
-
-    index, length = graph.edges()
-    inside, nodes = apart[index[0]], np.flatnonzero(apart)
-    if inside.any():
-        ends = torch.from_numpy(np.searchsorted(nodes, index[:, inside]))
-        part = Data(edge_index=ends, edge_length=length[inside], num_nodes=len(nodes))
-        out[apart] = unit_vectors(Geodesics(part, k="degree"), out.size(1))
-    out[apart & (np.diff(graph.ptr) == 0)[graph.bfs_id]] = least_used_direction(out[old])
+    z[joined] = z[graph.node[nearest[joined]]]
+    if (part := subgraph(graph, np.flatnonzero(apart))).num_edges:
+        z[apart] = unit_vectors(Geodesics(part, k="degree"), z.size(1))
+    z[apart & (np.diff(graph.ptr) == 0)[graph.bfs_id]] = least_used_direction(z[old])
     return joined

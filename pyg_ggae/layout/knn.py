@@ -1,38 +1,43 @@
-"""Each node's nearest in the map, in linear time and in any dimension.
+"""Each node's nearest in the embedding, in linear time and in any dimension.
 
-The lists are approximate, and improve with each update. Candidates are the nodes in the same leaf
+The lists are approximate, and improve with each call. Candidates are the nodes in the same leaf
 of a random projection tree (Dasgupta and Freund, 2008), and the neighbours of neighbours, as in
 NN-descent (Dong, Charikar and Li, 2011).
 """
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
+import torch
 
 from pyg_ggae._jit import compiled_simd, in_threads, scramble, unrolled
 from pyg_ggae.graph.landmarks.stress import squared_gap
 
-WATCHED = 20  # the ten nearest stay among so many between two updates
-_LEAF = 32  # the most nodes in a leaf; above WATCHED, so that one leaf can fill a list
-_ASKED = 4  # neighbours whose lists a node reads in an update
+NUM_CANDIDATES = 20  # the ten nearest stay among so many between two refinements
+_LEAF = 32  # the most nodes in a leaf; enough for one leaf to fill a list
+_ASKED = 4  # neighbours whose lists a node reads in a refinement
 
 
-class _Leaves(NamedTuple):
-    order: np.ndarray  # the nodes, leaf by leaf
-    cuts: np.ndarray  # where each leaf begins
-    seed: int  # of this tree
-
-
-def updated(z: np.ndarray, lists: np.ndarray, bounds: np.ndarray, seed: int) -> np.ndarray:
+def refine_knn(z: np.ndarray, knn_index: np.ndarray, bounds: np.ndarray, seed: int) -> np.ndarray:
     """Better int32 ``[N, 20]`` lists, from near to far and within the components ``bounds``.
 
-    ``lists`` may have any width. Short rows are padded with their own node.
+    ``knn_index`` may have any width. Short rows are padded with their own node.
     """
-    axes, out = unrolled(z), np.empty((len(z), WATCHED), np.int32)
+    axes, out = unrolled(z), np.empty((len(z), NUM_CANDIDATES), np.int32)
     order, cuts = _split(z, axes, bounds, seed)
-    leaves = _Leaves(order, cuts, seed)
-    in_threads(lambda a, b: _update(z, axes, lists, leaves, out, a, b), len(cuts) - 1, 512)
+    in_threads(partial(_refine, z, axes, knn_index, (order, cuts, seed), out), len(cuts) - 1, 512)
     return out
+
+
+def exact_knn(z: np.ndarray, nodes: np.ndarray, component: np.ndarray) -> np.ndarray:
+    """The same lists for a few ``nodes``, which are compared with all."""
+    points, labels, found = torch.from_numpy(z), torch.from_numpy(component), []
+    for some in torch.from_numpy(nodes).split(1 + 2**22 // len(z)):
+        gaps = torch.cdist(points[some], points, compute_mode="donot_use_mm_for_euclid_dist")
+        gaps[labels[some, None] != labels] = torch.inf
+        least, nearest = gaps.topk(min(NUM_CANDIDATES + 1, len(z)), largest=False)
+        found.append(torch.where(least.isfinite(), nearest, some[:, None])[:, 1:])
+    return torch.cat(found).int().numpy()
 
 
 @compiled_simd
@@ -65,41 +70,43 @@ def _split(
 
 
 @compiled_simd
-def _update(
+def _refine(
     z: np.ndarray,
     axes: tuple[int, ...],
-    lists: np.ndarray,
-    leaves: _Leaves,
+    knn_index: np.ndarray,
+    tree: tuple[np.ndarray, np.ndarray, int],
     out: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    order, cuts, seed = leaves
-    dim, width = (len(axes) - 1) or z.shape[1], lists.shape[1]
+    """Writes the lists of some leaves of the ``tree``: the result of ``_split``, and its seed."""
+    order, cuts, seed = tree
+    dim, width = (len(axes) - 1) or z.shape[1], knn_index.shape[1]
     offered = np.empty(_LEAF + (1 + _ASKED) * width, np.uint32)
-    least = np.empty(WATCHED, np.float32)
+    least = np.empty(NUM_CANDIDATES, np.float32)
     for leaf in range(start, stop):
         for i in order[cuts[leaf] : cuts[leaf + 1]]:
             count, code = 0, scramble(seed, np.int64(i))
             for asked in range(1 + _ASKED):
-                owner = lists[i, (code + asked * width // _ASKED) % width] if asked else np.int32(i)
+                column = (code + asked * width // _ASKED) % width
+                owner = knn_index[i, column] if asked else np.int32(i)
                 for a in range(width):
-                    offered[count + a] = lists[owner, a]
+                    offered[count + a] = knn_index[owner, a]
                 count += width
             for at in range(cuts[leaf], cuts[leaf + 1]):
                 offered[count] = order[at]
                 count += 1
-            for a in range(WATCHED):
+            for a in range(NUM_CANDIDATES):
                 out[i, a], least[a] = i, np.inf
             for b in range(count):
                 j = offered[b]
                 squared = squared_gap(z, dim, i, j)
-                if squared < least[WATCHED - 1] and j != i:
+                if squared < least[NUM_CANDIDATES - 1] and j != i:
                     known = False
-                    for a in range(WATCHED):
+                    for a in range(NUM_CANDIDATES):
                         known |= out[i, a] == np.int32(j)
                     if not known:
-                        at = WATCHED - 1
+                        at = NUM_CANDIDATES - 1
                         while at and least[at - 1] > squared:
                             least[at], out[i, at] = least[at - 1], out[i, at - 1]
                             at -= 1
