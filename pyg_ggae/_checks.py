@@ -1,6 +1,8 @@
-"""Argument checks that several public calls share."""
+"""Checks that several public calls share: of arguments, and of optional dependencies."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 # The order of each metric's norm. Between unit vectors, the Euclidean one grows with the angle.
@@ -45,3 +47,16 @@ def positive(name: str, value: float, *, or_zero: bool = False) -> float:
         bound = "of 0 or more" if or_zero else "above 0"
         raise ValueError(f"{name} must be a finite number {bound}, not {value!r}.")
     return float(value)
+
+
+@contextmanager
+def needs(extra: str) -> Iterator[None]:
+    """Names the ``extra`` that provides a package whose import fails inside."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {error.name}, from the '{extra}' extra of pyg_ggae. In a clone, run: "
+            f'pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

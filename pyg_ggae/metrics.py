@@ -107,7 +107,7 @@ def recall(
     for i, true, latent in SourceDistances(
         z, reference, num_sources, sources, edge_length, node_type, metric
     ):
-        found, limit = nearest_in_map(i, true, latent, k)
+        found, limit = nearest_in_z(i, true, latent, k)
         if len(found):
             shares.append(np.mean(found <= limit))
     return float(np.mean(shares))
@@ -168,9 +168,7 @@ def distortion(
     return float(total / count)
 
 
-def nearest_in_map(
-    i: int, true: np.ndarray, latent: np.ndarray, k: int
-) -> tuple[np.ndarray, float]:
+def nearest_in_z(i: int, true: np.ndarray, latent: np.ndarray, k: int) -> tuple[np.ndarray, float]:
     """The true distances to node i's k nearest in ``z``, and the most that counts as a hit."""
     true, latent = np.delete(true, i), np.delete(latent, i)
     count = min(k, int(np.isfinite(true).sum()))

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pyg_ggae._extras import needs
+from pyg_ggae._checks import needs
 from pyg_ggae.embedding.embed import embed
 from pyg_ggae.transforms import KNNGraph
 from pyg_ggae.typing import MatrixLike

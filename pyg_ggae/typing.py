@@ -22,7 +22,7 @@ GraphLike: TypeAlias = Union[PyGData, "networkx.Graph", MatrixLike]
 # A loader's batch, or the ids of its nodes.
 BatchLike: TypeAlias = PyGData | ArrayLike
 # z, or for HeteroData z by node type.
-Codes: TypeAlias = Tensor | Mapping[str, Tensor]
+ZLike: TypeAlias = Tensor | Mapping[str, Tensor]
 # One node or several, by id or by name.
 Nodes: TypeAlias = Hashable | Sequence[Hashable] | ArrayLike
 # A number or a name for each node.

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
 from pyg_ggae import _checks
-from pyg_ggae._extras import needs
+from pyg_ggae._checks import needs
 from pyg_ggae.baselines.plain import Regularized, node_ids
 from pyg_ggae.typing import ArrayLike, BatchLike
 

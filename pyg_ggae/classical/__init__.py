@@ -1,6 +1,6 @@
 """Five classical embeddings, with scikit-learn's conventions. They need the ``classical`` extra."""
 
-from pyg_ggae._extras import needs
+from pyg_ggae._checks import needs
 
 with needs("classical"):
     from pyg_ggae.classical.cda import CurvilinearDistanceAnalysis

@@ -15,7 +15,8 @@ from torch_geometric.data import Batch, Data
 
 from pyg_ggae import _checks, plot
 from pyg_ggae.graph.reading.clean import Graph, clean
-from pyg_ggae.graph.reading.convert import as_data, is_edge_list
+from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.edge_list import is_edge_list
 from pyg_ggae.graph.reading.features import is_instance
 from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.graph.reading.points import close_pairs, nearest_pairs, pair_lengths

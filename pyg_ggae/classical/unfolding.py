@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from pyg_ggae._extras import needs
+from pyg_ggae._checks import needs
 
 _SLACK = 1e-2  # by which the landmarks' solution may exceed a squared length
 _BAND = 1e-4  # the same for exact ties, whose rounded lengths may fit no configuration

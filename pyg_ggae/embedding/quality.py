@@ -10,7 +10,7 @@ from pyg_ggae.graph.search.sampled import SourceDistances, few_sources, reached,
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.spacing import NEIGHBORS
 from pyg_ggae.loss.module import GeometryPreservingLoss
-from pyg_ggae.metrics import nearest_in_map, rank_correlation
+from pyg_ggae.metrics import nearest_in_z, rank_correlation
 
 # The shares at which the printout names a shortcoming.
 _FOLDED = 0.1  # of the nodes, which lie beside a distant part
@@ -39,7 +39,7 @@ def sampled_scores(
     hits, folds, pairs, between = [], [], [], []
     for i, true, latent in rows:
         between.append(true[rows.sources])
-        found, limit = nearest_in_map(i, true, latent, NEIGHBORS)
+        found, limit = nearest_in_z(i, true, latent, NEIGHBORS)
         if len(found):
             some = reached(i, true, 1000)
             pairs.append(np.stack([true[some], latent[some]]))

@@ -30,7 +30,7 @@ from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE, TEMPERATURE, cosine_ra
 from pyg_ggae.loss.terms.distortion import batch_kernel, laplacian_slicing, normalized, transitions
 from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
 from pyg_ggae.loss.terms.stress import precision, stress, stress_by_node
-from pyg_ggae.typing import ArrayLike, BatchLike, Codes, GraphLike, Kind
+from pyg_ggae.typing import ArrayLike, BatchLike, GraphLike, Kind, ZLike
 
 _PAPERS = ("batch_kernel", "laplacian_slicing")
 _ESTIMATORS = ("stress", "normalized", *_PAPERS)
@@ -236,7 +236,7 @@ class GeometryPreservingLoss(Reporting):
         named = {"local": local, "precision": p, "rank": r, "global": w}
         return {name: weight / (1 + w) for name, weight in named.items()}
 
-    def forward(self, z: Codes, batch: BatchLike | None = None) -> Tensor:
+    def forward(self, z: ZLike, batch: BatchLike | None = None) -> Tensor:
         """The loss of ``z``, a scalar in float32 or float64.
 
         Args:
@@ -257,7 +257,7 @@ class GeometryPreservingLoss(Reporting):
         ]
         return sum(parts[1:], parts[0])
 
-    def terms(self, z: Codes, batch: BatchLike | None = None) -> dict[str, Tensor]:
+    def terms(self, z: ZLike, batch: BatchLike | None = None) -> dict[str, Tensor]:
         """The ``"local"``, ``"precision"``, ``"rank"`` and ``"global"`` terms, unweighted.
 
         All are computed, whatever their weights, but the cosine form has only ``"rank"``. The
@@ -269,7 +269,7 @@ class GeometryPreservingLoss(Reporting):
         self._count_pairs(step)
         return {name: self._term(name, step, batch) for name in self.weights}
 
-    def per_node(self, z: Codes, batch: BatchLike | None = None) -> Tensor:
+    def per_node(self, z: ZLike, batch: BatchLike | None = None) -> Tensor:
         """The local term of each row that the loss reads. Their mean is the local term.
 
         The cosine form gives its rank term instead, which is 0 for a row without a positive.
@@ -283,7 +283,7 @@ class GeometryPreservingLoss(Reporting):
             _, in_order, order = cosine_rank(step, self.temperature or TEMPERATURE)
             return in_order[order.argsort()]
 
-    def scale(self, z: Codes, batch: BatchLike | None = None) -> float:
+    def scale(self, z: ZLike, batch: BatchLike | None = None) -> float:
         """The s for which s·‖z_i − z_j‖ best matches the distances of near pairs.
 
         With ``metric="linf"`` and its default target, it matches those of all pairs instead.
@@ -303,7 +303,7 @@ class GeometryPreservingLoss(Reporting):
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
 
-    def rows(self, z: Codes, batch: BatchLike | None = None) -> Selection | dict[Kind, Selection]:
+    def rows(self, z: ZLike, batch: BatchLike | None = None) -> Selection | dict[Kind, Selection]:
         """Which rows the loss reads: ``z[geometry.rows(z, batch)]``.
 
         Of a ``GeodesicLoader`` batch, the anchors and companions; of a neighbour loader's, the
@@ -346,7 +346,7 @@ class GeometryPreservingLoss(Reporting):
                 "preserve='neighbors' has no local term, so it needs a weight above 0."
             )
 
-    def _read(self, z: Codes, batch: BatchLike | None, may_draw: bool = False) -> Step:
+    def _read(self, z: ZLike, batch: BatchLike | None, may_draw: bool = False) -> Step:
         """The rows of ``z`` that count, in full precision, and their block of the table."""
         for part in z.values() if isinstance(z, Mapping) else [z]:
             if not isinstance(part, Tensor):

@@ -20,7 +20,7 @@ from pyg_ggae.loss.block import Block, pick, table_block
 from pyg_ggae.loss.rows import Rows, Selection, readable_rows, require_rows
 from pyg_ggae.loss.setup import has_edges, report_cutoff
 from pyg_ggae.loss.terms.alignment import Target
-from pyg_ggae.typing import BatchLike, Codes, Kind, PyGData
+from pyg_ggae.typing import BatchLike, Kind, PyGData, ZLike
 
 MOST_READ = 2**19  # training on a full graph with more nodes reads a sample of half this many rows
 
@@ -58,7 +58,7 @@ class TableSource:
             self._frame = torch.where(has_edges(geodesics), frame, -1)
         self._follow(geodesics.device)
 
-    def rows(self, z: Codes, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
+    def rows(self, z: ZLike, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
         """Which rows of ``z`` count."""
         if batch is None:
             every = slice(None)
@@ -67,7 +67,7 @@ class TableSource:
         return read[self._table.node_type] if isinstance(z, Tensor) else read
 
     def read(
-        self, z: Codes, batch: BatchLike | None, tally: Tensor, may_draw: bool
+        self, z: ZLike, batch: BatchLike | None, tally: Tensor, may_draw: bool
     ) -> tuple[Tensor, Block]:
         """Those rows, or of a large full graph some that it ``may_draw``, and their block."""
         for part in [z] if isinstance(z, Tensor) else list(z.values())[:1]:
@@ -106,7 +106,7 @@ class TableSource:
             self._whole = kind, table_block(self._table, z.device)
         return self._whole[1]
 
-    def _by_type(self, z: Codes, batch: BatchLike | None) -> list[tuple[Kind, Tensor, Rows]]:
+    def _by_type(self, z: ZLike, batch: BatchLike | None) -> list[tuple[Kind, Tensor, Rows]]:
         """Each node type with its part of ``z``, and the rows of that which count."""
         kinds = list(self._first_id)
         if isinstance(z, Tensor) and (len(kinds) < 2 or not isinstance(batch, HeteroData)):
@@ -224,11 +224,11 @@ class AttachedSource:
     def __init__(self, exact_bandwidth: float | None) -> None:
         self._unchecked_bandwidth = exact_bandwidth
 
-    def rows(self, z: Codes, batch: BatchLike | None) -> slice:
+    def rows(self, z: ZLike, batch: BatchLike | None) -> slice:
         return slice(None)
 
     def read(
-        self, z: Codes, batch: BatchLike | None, tally: Tensor, may_draw: bool
+        self, z: ZLike, batch: BatchLike | None, tally: Tensor, may_draw: bool
     ) -> tuple[Tensor, Block]:
         if not isinstance(z, Tensor) or not isinstance(batch, Data) or not is_attached(batch):
             raise ValueError(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy
 
-from pyg_ggae._extras import needs
+from pyg_ggae._checks import needs
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.layout.packing import side_by_side
 

@@ -43,15 +43,11 @@ def as_data(graph: GraphLike) -> PyGData:
             f"matrix or points, not {type(graph).__name__}. Wrap edges as Data(edge_index=..., "
             "num_nodes=...), and take a graph out of a data set with dataset[0]."
         )
-    if is_edge_list(graph):
+    if edge_list.is_edge_list(graph):
         return edge_list.from_edge_list(graph)
     if is_square(graph):
         return _from_matrix(graph)
     return _from_points(graph)
-
-
-def is_edge_list(value: object) -> bool:
-    return is_frame(value) and edge_list.has_source_and_target(value)
 
 
 def is_square(matrix: MatrixLike) -> bool:
@@ -109,7 +105,7 @@ def _from_matrix(matrix: MatrixLike) -> Data:
 
 def from_affinities(graph: GraphLike, attr: str) -> PyGData:
     """As ``as_data``, but any matrix is one of affinities, which are kept in ``attr``."""
-    if not hasattr(graph, "shape") or is_edge_list(graph):
+    if not hasattr(graph, "shape") or edge_list.is_edge_list(graph):
         return as_data(graph)
     if not is_square(graph):
         raise ValueError(

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from pyg_ggae.graph.reading.features import is_frame
 from pyg_ggae.graph.reading.lengths import KEYWORDS
 
 if TYPE_CHECKING:
@@ -68,8 +69,9 @@ def from_edge_list(
     return data
 
 
-def has_source_and_target(frame: "pandas.DataFrame") -> bool:
-    return {"source", "target"} <= {_plain(label) for label in (*frame, *frame.index.names)}
+def is_edge_list(value: object) -> bool:
+    labels = (*value, *value.index.names) if is_frame(value) else ()
+    return {"source", "target"} <= set(map(_plain, labels))
 
 
 def unclear_table(frame: "pandas.DataFrame") -> ValueError:

@@ -17,7 +17,7 @@ from pyg_ggae.graph.reading.lengths import VALUES, EdgeLength
 from pyg_ggae.graph.reading.names import by_node, positions_of
 from pyg_ggae.graph.reading.read import graph_labels, read_edges, remembered, type_counts
 from pyg_ggae.graph.search.full import distances_by_id
-from pyg_ggae.typing import ArrayLike, Codes, GraphLike
+from pyg_ggae.typing import ArrayLike, GraphLike, ZLike
 
 ALL_SOURCES = 3500  # up to this many nodes, every one is a source
 _SCIPY_NAMES = {"l2": "euclidean", "linf": "chebyshev", "cosine": "euclidean"}
@@ -30,7 +30,7 @@ class HasEmbedding(Protocol):
     metric: str
 
 
-Scored = Codes | np.ndarray | HasEmbedding  # what a score or a picture is of
+Scored = ZLike | np.ndarray | HasEmbedding  # what a score or a picture is of
 
 
 class SourceDistances:

@@ -56,12 +56,7 @@ def _renumber(
             rows[i, a] = i + present * (position[slot] - i)
 
 
-def _shapes(index: Tensor, n_id: Tensor) -> tuple[Tensor, Tensor]:
-    size = n_id.size(0)
-    return index.new_empty(size, index.size(1)), index.new_empty(size, dtype=torch.bool)
-
-
-induce = with_cpu_form(induced_rows, _induced_by_hashing, _shapes)
+induce = with_cpu_form(induced_rows, _induced_by_hashing, fake=induced_rows)
 
 
 def is_pair(index: Tensor) -> Tensor:
