@@ -18,7 +18,7 @@ _EDGES, _SAMPLED_ROWS = 16, 2**13  # a node's shortest that pull it, and the row
 
 
 def fit_edges(z: np.ndarray, graph: Graph, free: FreeNodes) -> None:
-    """Moves ``z``, which is by BFS id, in place. It keeps its size."""
+    """Moves ``z``, which is by BFS id, in place. A flat graph gets the size of its edges."""
     nodes, near, far = free
     column = np.arange(min(_EDGES, np.diff(graph.ptr).max()))
     slot = graph.ptr[:-1, None] + column
@@ -36,8 +36,7 @@ def fit_edges(z: np.ndarray, graph: Graph, free: FreeNodes) -> None:
             stress.relax(momentum=step / (step + 3))  # Nesterov's
         share = _share(z, near, _FLAT)
     before, after = (_about_centres(rows, graph) for rows in (start, z))
-    after *= np.linalg.norm(before) / (np.linalg.norm(after) or 1)
-    z[:] = start + share * (after - before)
+    z[:] = start + share * (after / _fit(z, edges)[1] - before)
 
 
 def _about_centres(z: np.ndarray, graph: Graph) -> np.ndarray:

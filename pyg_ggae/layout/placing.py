@@ -13,7 +13,9 @@ def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
 
     Where ``z`` is torn, the nearest lie far apart in it, and their mean would lie near none. So
     only the half around their medoid counts. The point is written as a weighted mean of those, as
-    in locally linear embedding (Roweis and Saul, 2000), and gets the same mean of their rows.
+    in locally linear embedding (Roweis and Saul, 2000), and gets the same mean of their rows. The
+    worse that mean rebuilds the point, as with many noisy features, the nearer it stays to the
+    medoid.
     """
     rows, squared = z[nearest].astype(np.float64), gram.diagonal(0, 1, 2)
     is_there = np.isfinite(squared)
@@ -23,11 +25,16 @@ def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
     inner = rows @ rows.swapaxes(1, 2)
     norms = inner.diagonal(0, 1, 2)
     gaps = np.sqrt(np.abs(norms[:, None] + norms[..., None] - 2 * inner))
-    medoid = np.where(is_there, (gaps / squared[:, None]).sum(2), np.inf).argmin(1)
-    gap = np.where(is_there, gaps[np.arange(len(rows)), medoid], np.nan)
+    # The nearest in the features have most of the say, and the root keeps far rows from ruling.
+    costs = (np.sqrt(gaps) / squared[:, None] ** 4).sum(2)
+    medoid = np.arange(len(rows)), np.where(is_there, costs, np.inf).argmin(1)
+    gap = np.where(is_there, gaps[medoid], np.nan)
     counts = gap <= np.nanmedian(gap, 1, keepdims=True)
 
-    system = np.where(counts[:, None] & counts[..., None], gram / unit[..., None], 0)
-    system += np.where(counts, _RIDGE * squared, 1)[:, None] * np.eye(nearest.shape[1])
-    weight = np.linalg.solve(system, counts[..., None].astype(np.float64))
-    return z[nearest[:, 0]] + ((weight * rows).sum(1) / weight.sum(1)).astype(z.dtype)
+    gram = np.where(counts[:, None] & counts[..., None], gram / unit[..., None], 0)
+    ridge = np.where(counts, _RIDGE * squared, 1)[:, None] * np.eye(nearest.shape[1])
+    weight = np.linalg.solve(gram + ridge, counts[..., None].astype(np.float64))
+    weight /= weight.sum(1, keepdims=True)
+    mean, error = (weight * rows).sum(1), (weight * (gram @ weight)).sum(1)
+    doubt = np.sqrt(np.clip(error / squared[medoid][:, None], 0, 1))
+    return z[nearest[:, 0]] + (mean + doubt * (rows[medoid] - mean)).astype(z.dtype)

@@ -66,7 +66,7 @@ class GeometryPreservingLoss(Reporting):
         temperature: The cosine form's τ, by default 0.5. A lower one tells near nodes apart more
             sharply, and a higher one gives broader clusters.
         estimator: The local term. ``"stress"`` compares near distances, and ``"normalized"`` is
-            the paper's distortion made independent of units: both terms lie in [0, 1] and ignore the
+            the paper's distortion made independent of units: both are in [0, 1] and ignore the
             scale of ``z``. ``"batch_kernel"`` (Eqs. 6 to 10) and ``"laplacian_slicing"`` (Eq. 18)
             are the paper's own, with values from −n up.
         bandwidth: The kernel's h, a squared length; raising it lets farther pairs count. By default
