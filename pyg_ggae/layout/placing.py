@@ -12,7 +12,7 @@ def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
     infinite entry on the diagonal stands for no node.
 
     Where ``z`` is torn, the nearest lie far apart in it, and their mean would lie near none. So
-    only the half around their medoid counts. The point is written as a weighted mean of those, as
+    only those close to their medoid count. The point is written as a weighted mean of those, as
     in locally linear embedding (Roweis and Saul, 2000), and gets the same mean of their rows. The
     worse that mean rebuilds the point, as with many noisy features, the nearer it stays to the
     medoid.
@@ -29,7 +29,7 @@ def placed(z: np.ndarray, nearest: np.ndarray, gram: np.ndarray) -> np.ndarray:
     costs = (np.sqrt(gaps) / squared[:, None] ** 4).sum(2)
     medoid = np.arange(len(rows)), np.where(is_there, costs, np.inf).argmin(1)
     gap = np.where(is_there, gaps[medoid], np.nan)
-    counts = gap <= np.nanmedian(gap, 1, keepdims=True)
+    counts = gap <= 1.5 * np.nanquantile(gap, 0.25, 1, keepdims=True)  # in a plane, about half
 
     gram = np.where(counts[:, None] & counts[..., None], gram / unit[..., None], 0)
     ridge = np.where(counts, _RIDGE * squared, 1)[:, None] * np.eye(nearest.shape[1])
