@@ -93,7 +93,7 @@ class TableSource:
             self._require_own_batch(batch, tally)
         read, n_id = (each[0] if len(each) == 1 else torch.cat(each) for each in (parts, ids))
         block = table_block(self._table, read.device, n_id, sampled)
-        if isinstance(batch, Data) and "is_padding" in batch:
+        if isinstance(batch, Data) and "is_padding" in batch.stores[0]:
             block.mark_padding(send(batch.is_padding[: n_id.size(0)], read.device))
         return read, block
 

@@ -27,7 +27,7 @@ def assert_reads(geometry, batch, n_id, expected):
     z = torch.randn(geometry.geodesics.num_nodes, 3).double()
     rows = geometry.rows(z[n_id], batch)
     assert set(n_id[rows].tolist()) == set(expected.tolist())
-    actual = both(lambda z: geometry.eval()(z[n_id], batch), z)  # nothing drawn, no pull on scale
+    actual = both(lambda z: geometry.eval()(z[n_id], batch), z)  # nothing drawn
     assert_close(actual, both(lambda z: geometry(z[n_id[rows]], n_id[rows]), z))
     assert actual[0] > 0
     if geometry.metric != "cosine":
@@ -98,7 +98,8 @@ def test_subgraph_loaders(name):
         geometry(batch.x, batch)
     data.n_id = torch.arange(500)
     batch = next(iter(SUBGRAPH_LOADERS[name](data)))
-    assert geometry(batch.x, batch) < 0.02  # x is the true map, so wrong ids would show
+    terms = geometry.terms(batch.x, batch)  # x is the true embedding, so wrong ids would show
+    assert sum(geometry.weights[name] * terms[name] for name in ("local", "rank", "global")) < 0.02
     assert_reads(geometry, batch, batch.n_id, batch.n_id)
 
 
