@@ -7,7 +7,7 @@ from pyg_ggae import _checks
 
 
 class LatentDynamics(nn.Module):
-    """Predicts a sequence's next codes with a GRU, as in Section 5.3 of Lim et al. (2024).
+    """Predicts a sequence's next rows of ``z`` with a GRU, as in Section 5.3 of Lim et al. (2024).
 
     Args:
         codes: ``[sequences, frames, n]`` training codes. They set the width, and one common scale,

@@ -82,7 +82,7 @@ def test_training_never_waits_between_two_checks(call, home, pretend, monkeypatc
     assert waits(6) == waits(8)
 
 
-@pytest.mark.parametrize(("call", "documented"), [("full", 306), ("loader", 389)])
+@pytest.mark.parametrize(("call", "documented"), [("full", 299), ("loader", 387)])
 def test_a_step_has_no_more_operations_than_the_manual_says(call, documented, pretend):
     data = plane(1000)
     geometry, batch = GeometryPreservingLoss(data), None
