@@ -34,16 +34,16 @@ def train(alpha):
     return z, (head(z).argmax(1) == data.y)[data.val_mask].float().mean()
 
 
-codes = {}
+embeddings = {}
 for alpha in (0, 0.5, 2, 8):
-    codes[alpha], accuracy = train(alpha)
-    scores = {"validation": accuracy, "recall": metrics.recall(codes[alpha], data)}
-    scores |= geometry.terms(codes[alpha])
+    embeddings[alpha], accuracy = train(alpha)
+    scores = {"validation": accuracy, "recall": metrics.recall(embeddings[alpha], data)}
+    scores |= geometry.terms(embeddings[alpha])
     print(f"alpha {alpha}", *(f"{name} {value:.3f}" for name, value in scores.items()), sep="  ")
 
 figure, axes = pyplot.subplots(1, 3, figsize=(13, 4), layout="constrained")
 for ax, alpha in zip(axes, (0, 2), strict=False):
-    plot.distances(codes[alpha], data, ax=ax).set_title(f"α = {alpha}")
-widest = torch.pca_lowrank(codes[2])[2][:, :2]
-plot.embedding(codes[2] @ widest, color=data.y, ax=axes[2]).set_title("α = 2, the two widest axes")
+    plot.distances(embeddings[alpha], data, ax=ax).set_title(f"α = {alpha}")
+widest = torch.pca_lowrank(embeddings[2])[2][:, :2]
+plot.embedding(embeddings[2] @ widest, color=data.y, ax=axes[2]).set_title("α = 2, the two widest axes")
 figure.savefig(args.out, dpi=80)

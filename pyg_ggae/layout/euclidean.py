@@ -30,16 +30,19 @@ class Plan(NamedTuple):
     small_world: SmallWorld
     similarity: Similarity
 
-    def fitted(self, dim: int, num_nodes: int) -> "Plan":
+    def fitted(self, dim: int, num_nodes: int, free: FreeNodes) -> "Plan":
         """The plan for ``dim`` axes, given this one for the plane.
 
         With more room, the positives need less extra attraction, and a node can move to them
-        without reordering far pairs. A large graph has more nodes in the way, so there the rank
-        term uses that room: it starts sooner, and moves farther.
+        without reordering far pairs. A large small world has more nodes in the way, so there the
+        rank term uses that room: it starts sooner, and moves farther. On roads or a mesh, whose
+        neighbourhoods are small beside the whole, that would only spoil the distances.
         """
         room = max(dim / 2, 1)
         attraction = 1 + (self.similarity.attraction - 1) / room
-        used = room ** float(np.interp(np.log(num_nodes), np.log(_SMALL_AND_LARGE), [0, 1]))
+        large = np.interp(np.log(num_nodes), np.log(_SMALL_AND_LARGE), [0, 1])
+        width = np.median(free.far.distance[0]) / free.far.unit / np.median(free.near.spacing)
+        used = room ** float(large / (1 + (self.small_world.spacing * width) ** 4))
         return self._replace(
             settling=self.settling / used**0.5,
             rank_rate=self.rank_rate * used**0.3,
@@ -86,7 +89,7 @@ class EuclideanSteps:
         self, z: np.ndarray, graph: Graph, free: FreeNodes, unit: float, plan: Plan, seed: int
     ) -> None:
         self.z, self._graph, self._free = z, graph, free
-        self._plan = plan.fitted(z.shape[1], len(z))
+        self._plan = plan.fitted(z.shape[1], len(z), free)
         self.stress = SparseStress(z, free, plan.small_world, seed)
         self._rank = RankSteps(graph, free, unit, self._plan.similarity)
         self.velocity = self.stress.velocity
