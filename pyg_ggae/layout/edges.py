@@ -36,7 +36,9 @@ def fit_edges(z: np.ndarray, graph: Graph, free: FreeNodes) -> None:
             stress.relax(momentum=step / (step + 3))  # Nesterov's
         share = _share(z, near, _FLAT)
     before, after = (_about_centres(rows, graph) for rows in (start, z))
-    z[:] = start + share * (after / _fit(z, edges)[1] - before)
+    # Paths are upper bounds on distances, so the true size is at most that of the fit to them.
+    after /= max(_fit(z, edges)[1], np.linalg.norm(after) / (np.linalg.norm(before) or 1))
+    z[:] = start + share * (after - before)
 
 
 def _about_centres(z: np.ndarray, graph: Graph) -> np.ndarray:
