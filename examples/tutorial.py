@@ -45,5 +45,7 @@ figure, axes = pyplot.subplots(1, 3, figsize=(13, 4), layout="constrained")
 for ax, alpha in zip(axes, (0, 2), strict=False):
     plot.distances(embeddings[alpha], data, ax=ax).set_title(f"α = {alpha}")
 widest = torch.pca_lowrank(embeddings[2])[2][:, :2]
-plot.embedding(embeddings[2] @ widest, color=data.y, ax=axes[2]).set_title("α = 2, the two widest axes")
+plot.embedding(embeddings[2] @ widest, color=data.y, ax=axes[2]).set_title(
+    "α = 2, the two widest axes"
+)
 figure.savefig(args.out, dpi=80)
