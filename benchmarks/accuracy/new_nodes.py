@@ -39,7 +39,7 @@ def run(name, method, seed, effort):
         scores = {"AUC": roc_auc_score, "AP": average_precision_score}
         return {key: score(data.is_link, found) for key, score in scores.items()}
     accuracy = probes.linear(z, data.y, data.train_mask, data.val_mask, ~data.old)
-    return {"accuracy": accuracy, "recall@20": _recall(normalize(z) @ normalize(z).T, data)}
+    return {"accuracy": accuracy, "recall@20": _recall(normalize(z), data)}
 
 
 def _split(name, seed):
@@ -67,9 +67,9 @@ def _split(name, seed):
     return data
 
 
-def _recall(closeness, data):
+def _recall(z, data):
     """The share of a new node's old neighbours that are among its 20 closest, over those nodes."""
-    closest = closeness.masked_fill(~data.old, -torch.inf).topk(20).indices
+    closest = (z @ z.T).masked_fill(~data.old, -torch.inf).topk(20).indices
     hits = (closest[data.links[0]] == data.links[1, :, None]).any(1).float()
     degree = data.links[0].bincount()
     return float((data.links[0].bincount(hits) / degree)[degree > 0].mean())

@@ -44,8 +44,8 @@ def _load(name):
 
     with torch.serialization.safe_globals([DataEdgeAttr, DataTensorAttr, GlobalStorage]):
         dataset = offline(PygGraphPropPredDataset)(name, data_folder() / "OGB")
-    split = [dataset.get_idx_split()[key] for key in ("train", "valid", "test")]
-    return list(map(AddGeodesics(k=16), dataset)), split
+    split = dataset.get_idx_split()
+    return list(map(AddGeodesics(k=16), dataset)), [split["train"], split["valid"], split["test"]]
 
 
 def _score(name, out, y):

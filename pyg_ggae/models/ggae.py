@@ -118,7 +118,7 @@ class GGAE(Reporting):
         require_batch_features(x, len(z), batch, None if table is None else table.node_type)
         rows = self.geometry.rows(z, batch)
         assert not isinstance(rows, dict)
-        if isinstance(batch, Data) and "is_padding" in batch:
+        if isinstance(batch, Data) and "is_padding" in batch.stores[0]:
             position = torch.arange(len(z), device=batch.is_padding.device)
             rows = ~batch.is_padding[: len(z)] & (position < batch.num_geometry_nodes)
         dtype = torch.promote_types(torch.promote_types(z.dtype, torch.float32), x.dtype)
