@@ -24,6 +24,9 @@ from pyg_ggae import (
     plot,
 )
 from pyg_ggae import transforms as T
+from pyg_ggae.embedding.nodes import EmbeddedGraph
+from pyg_ggae.embedding.spaces import Lengths
+from pyg_ggae.forms import resolve
 from pyg_ggae.sklearn import GeodesicEmbedding
 
 
@@ -42,7 +45,7 @@ def calls(size, file):
     table, geometry = Geodesics(data), GeometryPreservingLoss(data)
     result = embed(data, node_mask=torch.arange(size) < 0.99 * size, steps=10, progress=False)
     wide = torch.randn(size, 32, requires_grad=True)
-    queries = Embedding(wide.detach(), x[:, 0], data.edge_index, None, 1.0, metric="linf")
+    queries = Embedding(wide.detach(), x[:, 0], EmbeddedGraph.of(table), Lengths(resolve("linf")))
 
     def batches(**options):
         return lambda: list(islice(GeodesicLoader(data, table, batch_size=256, **options), 20))

@@ -15,9 +15,10 @@ import torch
 from numpy.lib.format import read_array
 from torch import Tensor
 
+from pyg_ggae import _migrations
 from pyg_ggae._devices import as_numpy
 
-VERSION = 2
+VERSION = 3
 PathLike = str | os.PathLike[str]
 
 
@@ -119,7 +120,9 @@ def read(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
         )
     if found != kind:
         raise ValueError(f"{path} is a file of kind '{found}', not '{kind}'. Check the path.")
-    return header, _Fields(path, tensors)
+    fields = _Fields(path, tensors)
+    _migrations.upgrade(header, fields)
+    return header, fields
 
 
 def _arrays(file: BinaryIO) -> Iterator[tuple[str, np.ndarray]]:

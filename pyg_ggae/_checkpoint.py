@@ -29,7 +29,7 @@ class Checkpoint:
             header, self.state = _archive.read(path, "checkpoint")
             self._run = header["run"]
             self.done = header["done"]
-            self.notes = header.get("notes", {})
+            self.notes = header["notes"]
         self.require(**run)
 
     def require(self, **run: Any) -> None:
@@ -37,6 +37,10 @@ class Checkpoint:
         if changed := [name for name in run if self._run.get(name, run[name]) != run[name]]:
             self.refuse(" and ".join(changed))
         self._run.update(run)
+
+    def recorded(self, name: str) -> Any:
+        """That part of what identifies the run, or ``None``."""
+        return self._run.get(name)
 
     def refuse(self, what: str) -> None:
         raise ValueError(

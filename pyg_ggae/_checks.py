@@ -22,25 +22,6 @@ def metric(name: str) -> str:
     return name
 
 
-def preserve(name: str | None, in_metric: str) -> str:
-    """What to preserve, if the metric allows it. ``None`` is what the metric is made for."""
-    if name is None:
-        name = "neighbors" if in_metric == "cosine" else "distances"
-    if name not in ("distances", "neighbors"):
-        raise ValueError(f"preserve must be 'distances' or 'neighbors', not {name!r}.")
-    if metric(in_metric) == "linf" and name == "neighbors":
-        raise ValueError(
-            "metric='linf' is for true distances, which preserve='neighbors' gives up. Leave one "
-            "of the two out."
-        )
-    if in_metric == "cosine" and name == "distances":
-        raise ValueError(
-            "metric='cosine' keeps who is near, and angles are not path lengths. Leave preserve= "
-            "out, or for distances take metric='l2' or 'linf'."
-        )
-    return name
-
-
 def positive(name: str, value: float, *, or_zero: bool = False) -> float:
     """``value`` as a finite number above 0."""
     if isinstance(value, str) or not (0 < value < math.inf or (or_zero and value == 0)):

@@ -30,6 +30,10 @@ def as_numpy(values: object) -> np.ndarray:
     return np.asarray(values)
 
 
+def as_float64(values: object) -> np.ndarray:
+    return np.asarray(as_numpy(values), np.float64)
+
+
 def with_cpu_as_default(function: Callable[_P, _T]) -> Callable[_P, _T]:
     """Keeps a call's own ids and masks on the CPU, whatever ``torch.set_default_device`` says."""
 

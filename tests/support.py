@@ -56,8 +56,10 @@ def star(leaves):
 
 def case(call, estimator="stress"):
     """A loss, a batch for it in one of the ways of ``CALLS``, and the number of rows."""
-    form = {{"neighbors": "preserve", "cosine": "metric"}.get(estimator, "estimator"): estimator}
+    argument = {"neighbors": "preserve", "cosine": "metric", "linf": "metric"}
+    form = {argument.get(estimator, "estimator"): estimator}
     if call == "graphs":
+        form |= {"global_weight": 0} if estimator == "linf" else {}  # they store no target for it
         batch = Batch.from_data_list([AddGeodesics(k=99)(messy_graph(seed)) for seed in range(3)])
         return GeometryPreservingLoss(**form, bandwidth=1), batch, batch.num_nodes
     data = Batch.from_data_list([plane(250), plane(50)])

@@ -62,34 +62,50 @@ def test_paper(name, folder, request):
 
 
 @pytest.mark.parametrize(
-    ("command", "task", "data", "methods", "count", "column"),
+    ("command", "task", "data", "methods", "count", "column", "highest"),
     [
-        (graphs, "geometry", "Cora", ["free", "GCN", "target"], 7, "recall"),
-        (graphs, "geometry", "Actor", ["inputs", "GraphSAGE"], 2, "recall"),
-        (graphs, "swiss_roll", "roll", ["embed", "graphs a batch: 4"], 2, "knn"),
-        (graphs, "layout", "spot", ["embed", "landmark Isomap"], 2, "recall"),
-        (graphs, "distances", "spot", ["linf", "l2"], 4, "error"),
-        (graphs, "new_points", "osmFISH", ["neighbors"], 1, "10-NN accuracy"),
-        (graphs, "updates", "Cora", ["cosine"], 1, "updated"),
-        (graphs, "molecules", "ENZYMES", ["plain", "loss"], 2, "test"),
-        (accuracy, "edges", "arxiv", ["ours, test nodes by extend"], 1, "score"),
-        (accuracy, "edges", "BlogCatalog", ["untrained", "ProNE"], 2, "score"),
-        (accuracy, "features", "Cora", ["ours", "ours on plain edges", "SGC"], 3, "accuracy"),
-        (accuracy, "new_nodes", "Cora", ["ours", "ridge", "distilled MLP"], 3, "accuracy"),
-        (accuracy, "new_nodes", "DEAL", ["features"], 1, "AUC"),
-        (accuracy, "labels", "Cora", ["cosine", "head", "after norm"], 5, "accuracy"),
-        (accuracy, "links", "Cora", ["GAE", "cosine"], 2, "AUC"),
+        (graphs, "geometry", "Cora", ["free", "GCN", "target"], 7, "recall", (0.6, 1)),
+        (graphs, "geometry", "Actor", ["inputs", "GraphSAGE"], 2, "recall", (0.7, 1)),
+        (graphs, "swiss_roll", "roll", ["embed", "graphs a batch: 4"], 2, "knn", (0.99, 1)),
+        (graphs, "layout", "spot", ["embed", "landmark Isomap"], 2, "recall", (0.35, 0.7)),
+        (graphs, "distances", "spot", ["linf", "l2"], 4, "error", (10, 20)),
+        (graphs, "new_points", "osmFISH", ["neighbors"], 1, "10-NN accuracy", (0.15, 0.6)),
+        (graphs, "updates", "Cora", ["cosine"], 1, "updated", (65, 90)),
+        (graphs, "molecules", "ENZYMES", ["plain", "loss"], 2, "test", (0.3, 0.8)),
+        (accuracy, "edges", "arxiv", ["ours, test nodes by extend"], 1, "score", (40, 73)),
+        (accuracy, "edges", "BlogCatalog", ["untrained", "ProNE"], 2, "score", (40, 45)),
+        (
+            accuracy,
+            "features",
+            "Cora",
+            ["ours", "ours on plain edges", "SGC"],
+            3,
+            "accuracy",
+            (80, 87),
+        ),
+        (
+            accuracy,
+            "new_nodes",
+            "Cora",
+            ["ours", "ridge", "distilled MLP"],
+            3,
+            "accuracy",
+            (65, 87),
+        ),
+        (accuracy, "new_nodes", "DEAL", ["features"], 1, "AUC", (0.87, 0.9)),
+        (accuracy, "labels", "Cora", ["cosine", "head", "after norm"], 5, "accuracy", (35, 87)),
+        (accuracy, "links", "Cora", ["GAE", "cosine"], 2, "AUC", (0.8, 0.96)),
     ],
 )
-def test_task(command, task, data, methods, count, column, real, folder):
+def test_task(command, task, data, methods, count, column, highest, real, folder):
     real("Planetoid/Cora/raw"), real("Actor/raw"), real("TU/ENZYMES")
     options = ["--smoke", "--runs", "1", "--workers", "1", "--out", str(folder)]
     command.main([task, "--data", data, "--methods", *methods, *options])
     module, rows = getattr(command, task), cells(folder / f"{task}.md")
     assert len(rows) == count
-    assert all(
-        0 < float(row[[*module.HEADER, *module.COLUMNS].index(column)]) <= 100 for row in rows
-    )
+    scores = [float(row[[*module.HEADER, *module.COLUMNS].index(column)]) for row in rows]
+    assert min(scores) > 0
+    assert highest[0] < max(scores) <= highest[1]  # far from chance, and from a leak of the labels
 
 
 def gradients(out, inputs):

@@ -19,7 +19,7 @@ from torch_geometric.data import Batch, Data
 
 from pyg_ggae import classical, metrics
 from pyg_ggae.classical import CurvilinearDistanceAnalysis as CDA
-from pyg_ggae.classical import GeodesicNLM, Isomap, KernelPCA, cda, placing, sammon
+from pyg_ggae.classical import GeodesicNLM, Isomap, KernelPCA, cda, new_points, sammon
 from pyg_ggae.classical import SemidefiniteEmbedding as SDE
 from pyg_ggae.datasets import SwissRoll
 
@@ -99,7 +99,7 @@ def test_sammon_reaches_the_minimum_that_scipy_finds():
 
 def test_one_whole_cda_update_restores_the_distances():
     z, true = points(30), cdist(*[points(30, 5)] * 2)
-    cda.visit(z, true, np.array([4]), 1.0, np.inf, 0, placing.STEP)
+    cda.visit(z, true, np.array([4]), 1.0, np.inf, 0, new_points.STEP)
     assert_allclose(cdist(z, z)[4], true[4])
 
 

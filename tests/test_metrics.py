@@ -5,8 +5,9 @@ import scipy.stats
 import torch
 from support import all_distances, messy_graph, path, plane, star
 from torch_geometric.data import Batch, Data
+from torch_geometric.utils import to_dense_adj
 
-from pyg_ggae import metrics
+from pyg_ggae import Geodesics, metrics
 
 
 def slow_scores(z, true, ks):
@@ -57,9 +58,9 @@ def test_sampled_sources_agree_with_all(monkeypatch):
     data = plane(1500)
     z = data.x**2
     exact = metrics.evaluate(z, data)
-    for module in ("metrics", "graph.search.sampled"):
+    for module in ("metrics.scores", "metrics.sources"):
         monkeypatch.setattr(f"pyg_ggae.{module}.ALL_SOURCES", 400)
-    monkeypatch.setattr(metrics, "_RANKED_PAIRS", 2**16)
+    monkeypatch.setattr(metrics.scores, "_RANKED_PAIRS", 2**16)
     sampled = metrics.evaluate(z, data)
     assert sampled != exact
     for name, value in exact.items():
@@ -129,4 +130,20 @@ def test_a_batch_is_scored_within_its_graphs(score):
     batch = Batch.from_data_list(graphs)
     assert score(batch.x, batch) == pytest.approx(np.mean([score(g.x, g) for g in graphs]))
     labelled = graphs[0].clone().update({"batch": torch.arange(60) % 2})  # as of an experiment
-    assert score(labelled.x, labelled) == score(graphs[0].x, graphs[0])
+    for call in (lambda: score(labelled.x, labelled), lambda: Geodesics(labelled)):
+        with pytest.raises(ValueError, match="rename it"):
+            call()
+
+
+@pytest.mark.parametrize(("factor", "lengths"), [(1, "hops"), (2.5, "hops"), (2.5, "walk")])
+def test_an_adjacency_matrix_is_not_taken_for_distances(factor, lengths):
+    data = plane(80)
+    matrix = factor * to_dense_adj(data.edge_index)[0]
+    with pytest.raises(ValueError, match=f"edge_length='{lengths}'"):
+        metrics.recall(data.x, matrix)
+    expected = metrics.recall(
+        data.x, Data(None, data.edge_index, num_nodes=80), edge_length=lengths
+    )
+    assert metrics.recall(data.x, matrix, edge_length=lengths) == expected
+    copies = torch.cat([data.x, data.x[:9]]).double()
+    assert metrics.recall(copies, torch.cdist(copies, copies)) == 1

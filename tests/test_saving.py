@@ -1,5 +1,6 @@
-"""Files in tests/data were written by format version 1, and must open in every later release."""
+"""Files in tests/data were written by released versions, and must open in every later release."""
 
+import contextlib
 from pathlib import Path
 
 import networkx as nx
@@ -8,8 +9,19 @@ import pytest
 import torch
 from support import assert_same_table, messy_graph, path, plane
 from torch.testing import assert_close
+from torch_geometric.data import Data
 
-from pyg_ggae import Embedding, GeodesicLoader, Geodesics, GeometryPreservingLoss, _archive, embed
+from pyg_ggae import (
+    GGAE,
+    Embedding,
+    GeodesicLoader,
+    Geodesics,
+    GeometryPreservingLoss,
+    _archive,
+    _checkpoint,
+    embed,
+    fit,
+)
 
 STORED = Path(__file__).parent / "data"
 
@@ -90,31 +102,122 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     assert [file.name for file in tmp_path.iterdir()] == ["table"]
 
 
-def test_version_1_files(tmp_path):
+@pytest.fixture
+def resume(tmp_path, monkeypatch):
+    """Makes a call with a copy of a stored checkpoint, and checks that it went on from there."""
+
+    def run(name, call):
+        header, state = _archive.read(STORED / name, "checkpoint")
+        assert header["done"] > 0
+        saved = []
+        with monkeypatch.context() as patch:
+            patch.setattr(_checkpoint.Checkpoint, "save", lambda *a, **k: saved.append(a[1]))
+            (tmp_path / "run").write_bytes((STORED / name).read_bytes())
+            result = call(tmp_path / "run")
+            assert all(done > header["done"] for done in saved)  # no step was taken again
+            # Other values in the file give another result, or are noticed.
+            changed = {
+                k: v + torch.rand(v.shape) if v.is_floating_point() else v for k, v in state.items()
+            }
+            _archive.write(tmp_path / "run", "checkpoint", header, changed)
+            with contextlib.suppress(ValueError):
+                assert not torch.allclose(call(tmp_path / "run").z, result.z)
+        return result
+
+    return run
+
+
+def test_version_1_files(resume):
     data, line = path(6), torch.arange(6.0)[:, None]
     table = Geodesics.load(STORED / "geodesics_v1.npz", data)
     assert table.distance[0].tolist() == [1, 2, 3]
-    assert GeometryPreservingLoss(table, rank_weight=0, global_weight=4)(line) < 1e-6
+    assert (
+        GeometryPreservingLoss(table, rank_weight=0, global_weight=4, precision_weight=0)(line)
+        < 1e-6
+    )
 
     result = Embedding.load(STORED / "embedding_v1.npz")
     assert_close(result.transform(line), result.z, atol=1e-4, rtol=0)
     assert_close(torch.pdist(result.z), torch.pdist(line), atol=0.05, rtol=0)
     assert result.distance(0, 5).item() == pytest.approx(5, abs=0.05)
 
-    (tmp_path / "run").write_bytes((STORED / "checkpoint_v1.npz").read_bytes())
-    resumed = embed(data, 1, checkpoint=tmp_path / "run")
+    resumed = resume("checkpoint_v1.npz", lambda file: embed(data, 1, checkpoint=file))
     assert_close(torch.pdist(resumed.z), torch.pdist(line), atol=0.05, rtol=0)
 
 
-def test_version_2_files(tmp_path):
+def test_version_2_files(resume):
     graph = nx.path_graph("abcdef")
     table = Geodesics.load(STORED / "geodesics_v2.npz", graph)
     assert (table.names, table.distance[0].tolist()) == (list("abcdef"), [1, 2, 3])
 
-    (tmp_path / "run").write_bytes((STORED / "checkpoint_v2.npz").read_bytes())
-    resumed = embed(graph, 6, metric="linf", steps=40, checkpoint=tmp_path / "run")
+    options = {"metric": "linf", "steps": 40}
+    resumed = resume("checkpoint_v2.npz", lambda file: embed(graph, 6, checkpoint=file, **options))
     for result in (Embedding.load(STORED / "embedding_v2.npz"), resumed):
         assert result.distance("a", list("bdf")).tolist() == [1, 3, 5]
+
+
+def lattice(features=True):
+    """The graph of the files in tests/data/0.2.0 and 0.3.0."""
+    nodes = torch.arange(36).view(6, 6)
+    ends = [nodes[:-1], nodes[:, :-1]], [nodes[1:], nodes[:, 1:]]
+    index = torch.stack([torch.cat([part.flatten() for part in end]) for end in ends])
+    x = torch.cartesian_prod(*[torch.arange(6)] * 2).float() if features else None
+    return Data(x, index, num_nodes=36)
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("0.3.0/embedding_*")), ids=lambda f: f.stem)
+def test_embeddings_of_0_3_0_answer_as_they_did(file, tmp_path):
+    name, data = file.stem.removeprefix("embedding_"), lattice()
+    then = _archive.section(dict(np.load(STORED / "0.3.0/expected.npz")), f"{name}.")
+    own = {"encoder": torch.nn.Linear(2, 2)} if "own" in name else {}
+    Embedding.load(file, **own).save(tmp_path / "again")
+    new, edges = data.x[:5] + 0.3, torch.tensor([[36, 36], [0, 1]])
+    enlarged = Data(torch.cat([data.x, new[:1]]), torch.cat([data.edge_index, edges], 1))
+    for result in (Embedding.load(saved, **own) for saved in (file, tmp_path / "again")):
+        found = {"z": result.z, "neighbors": result.neighbors(7, 3)}
+        found |= {"transform": result.transform(new)} if "transform" in then else {}
+        assert_close({k: v.numpy() for k, v in found.items()}, {k: then[k] for k in found})
+        assert_close(result.extend(enlarged)[-1].numpy(), then["extend"], atol=0.02, rtol=0)
+
+
+def test_a_table_of_0_3_0():
+    kept = torch.arange(36) < 33
+    table = Geodesics.load(STORED / "0.3.0/table.npz", lattice(), node_mask=kept)
+    assert torch.equal(
+        table.distance, Geodesics(lattice(), edge_length="walk", k=5, node_mask=kept).distance
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "options"),
+    [
+        ("0.2.0/checkpoint_encoder", True, {"method": "encoder", "steps": 40}),
+        ("0.3.0/checkpoint_layout", True, {"steps": 60}),
+        ("0.3.0/checkpoint_linf", True, {"dim": 4, "metric": "linf", "steps": 60}),
+        ("0.3.0/checkpoint_cosine_edges", False, {"dim": 4, "metric": "cosine"}),
+        ("0.3.0/checkpoint_cosine", True, {"dim": 4, "metric": "cosine"}),
+        ("0.3.0/checkpoint_own_encoder", True, {"encoder": torch.nn.Linear(2, 2), "steps": 40}),
+    ],
+)
+def test_checkpoints_of_embed_resume(name, features, options, resume):
+    result = resume(
+        f"{name}.npz", lambda file: embed(lattice(features), checkpoint=file, **options)
+    )
+    assert result.quality["recall"] > 0.6
+
+
+def test_a_checkpoint_of_fit_resumes(tmp_path):
+    stored = STORED / "0.3.0/checkpoint_fit.npz"
+    (tmp_path / "run").write_bytes(stored.read_bytes())
+    model = GGAE(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2), GeometryPreservingLoss(lattice()))
+    history = fit(model, lattice(), steps=40, checkpoint=tmp_path / "run")
+    then = _archive.read(stored, "checkpoint")[0]["notes"]["history"]["loss"]
+    assert (len(history), history[:10]) == (40, then)
+
+
+def test_an_encoders_checkpoint_of_0_2_0_names_the_method_that_resumes_it():
+    with pytest.raises(ValueError, match="needs method='encoder'"):
+        embed(lattice(), steps=40, checkpoint=STORED / "0.2.0/checkpoint_encoder.npz")
 
 
 def test_any_changed_byte_is_harmless_or_damage(tmp_path):

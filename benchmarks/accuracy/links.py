@@ -15,7 +15,7 @@ from pyg_ggae import GeometryPreservingLoss
 _LOSSES = {
     "GAE": None,
     "default": {},
-    "both weights at 1": {"rank_weight": 1, "global_weight": 1},
+    "both weights at 1": {"rank_weight": 1, "global_weight": 1, "precision_weight": 0},
     "cosine": {"metric": "cosine"},
 }
 _DROPOUTS = 0.5, 0.7, 0.85

@@ -12,7 +12,7 @@ from benchmarks.common import data_folder
 from benchmarks.data import load, table
 from pyg_ggae import embed
 from pyg_ggae.graph.landmarks.isomap import Landmarks, draw_landmarks
-from pyg_ggae.graph.landmarks.stress import all_nodes
+from pyg_ggae.graph.stress import all_nodes
 from pyg_ggae.layout import max_norm
 from pyg_ggae.transforms import AddLandmarkPE
 

@@ -17,7 +17,7 @@ from pyg_ggae.transforms import AddLandmarkPE
 # Large weights, in the ratio of the full ones, drown the local and the precision term.
 TERMS = {
     "all": {},
-    "no local": {"rank_weight": 7e4, "global_weight": 1e6},
+    "no local": {"rank_weight": 7e4, "global_weight": 1e6, "precision_weight": 0},
     "no precision": {"precision_weight": 0},
     "no rank": {"rank_weight": 0},
     "no global": {"global_weight": 0},

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from pyg_ggae import _checks
 from pyg_ggae._jit import compiled_simd
 from pyg_ggae.classical.isomap import Isomap
-from pyg_ggae.classical.placing import EXPONENTIAL, STEP, closeness, gap, place
+from pyg_ggae.classical.new_points import EXPONENTIAL, STEP, closeness, gap, place
 
 _WEIGHTINGS = {"step": STEP, "exp": EXPONENTIAL}
 

@@ -7,7 +7,7 @@ import numpy as np
 from pyg_ggae import _checks
 from pyg_ggae._jit import compiled_simd, in_threads
 from pyg_ggae.classical.isomap import Isomap
-from pyg_ggae.classical.placing import INVERSE, gap, place
+from pyg_ggae.classical.new_points import INVERSE, gap, place
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -12,6 +12,7 @@ from torch_geometric.utils import to_undirected
 
 from pyg_ggae import _checks
 from pyg_ggae._archive import PathLike
+from pyg_ggae._linalg import top_k
 from pyg_ggae.datasets.base import GeometryDataset, Transform, download, euclidean, part_of
 
 _SHA256 = {
@@ -76,13 +77,15 @@ class StretchedMNIST(FromMNIST):
         num_nodes = None if num_nodes is None else _checks.count("num_nodes", num_nodes, 11)
         super().__init__(str(root), transform)
         x, y = (part_of(values, split)[:num_nodes] for values in self._digits(3, 8))
-        found = []
-        for rows in torch.arange(len(x)).split(1024):
-            distance = torch.cdist(x[rows].flatten(1).double(), x.flatten(1).double())
+        points = x.flatten(1).double()
+
+        def distances(rows: slice) -> Tensor:
+            distance = torch.cdist(points[rows], points)
             distance[y[rows, None] != y] *= self.stretch
-            distance[torch.arange(len(rows)), rows] = torch.inf
-            found.append(distance.topk(10, largest=False))
-        length, near = (torch.cat(parts).flatten() for parts in zip(*found, strict=True))
+            distance.diagonal(rows.start).fill_(torch.inf)
+            return distance
+
+        length, near = (part.flatten() for part in top_k(distances, (len(x), len(x)), 10))
         index = torch.stack([torch.arange(len(x)).repeat_interleave(10), near])
         index, length = to_undirected(index, length.float(), reduce="min")
         self._hold(Data(x, index, y=(y == 8).long(), edge_length=length))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,23 +17,24 @@ from pyg_ggae.embedding.cosine.result import of_output, of_unit_vectors
 from pyg_ggae.embedding.cosine.training import trained_encoder
 from pyg_ggae.embedding.encoder import with_encoder
 from pyg_ggae.embedding.feature_index import FeatureIndex
-from pyg_ggae.embedding.matching import require_same_goal, starting_rows
+from pyg_ggae.embedding.matching import starting_rows
+from pyg_ggae.embedding.placers import NearestFeatures
 from pyg_ggae.embedding.quality import held_out_scores, judge
 from pyg_ggae.embedding.request import Request
 from pyg_ggae.embedding.result import Embedding
+from pyg_ggae.forms import Form, resolve
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.features import Features
 from pyg_ggae.graph.reading.lengths import EdgeLength
 from pyg_ggae.graph.reading.names import column_names, node_features
-from pyg_ggae.graph.reading.read import EdgeType, of_nodes, walks_for_hops
-from pyg_ggae.graph.search.sampled import few_sources
+from pyg_ggae.graph.reading.read import EdgeType, of_nodes
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.layout.free import steps_taken
-from pyg_ggae.loader.forms import with_edge_index
-from pyg_ggae.loss.setup import has_edges
-from pyg_ggae.training.encoding import takes_edges
+from pyg_ggae.loader.formats import with_edge_index
+from pyg_ggae.metrics.sources import few_sources
+from pyg_ggae.training.encoding import looks_up, takes_edges
 from pyg_ggae.training.fit import own_state
-from pyg_ggae.typing import GraphLike, MatrixLike, PyGData
+from pyg_ggae.typing import GraphLike, MatrixLike
 
 _METHODS = ("auto", "coordinates", "encoder")
 
@@ -48,6 +50,7 @@ def embed(
     metric: str = "l2",
     encoder: nn.Module | None = None,
     num_neighbors: Sequence[int] | None = None,
+    overlay: bool | None = None,
     edge_length: EdgeLength = None,
     k: int | None = None,
     node_mask: Tensor | None = None,
@@ -86,9 +89,12 @@ def embed(
             ``"cosine"`` measures angles. It preserves neighbours, and takes walk lengths where the
             other metrics default to hops.
         encoder: A module with ``dim`` outputs, trained in place. It is called as ``encoder(x)``, or
-            as ``encoder(x, edge_index)`` if it is a GNN. Without features, x holds the node ids if
-            it has an ``nn.Embedding``, and otherwise the positions of ``AddLandmarkPE``.
+            as ``encoder(x, edge_index)`` if it is a GNN. Without features, one that has an
+            ``nn.Embedding`` gets the node ids, and any other needs ``x``, such as the positions of
+            ``AddLandmarkPE``.
         num_neighbors: For a GNN, the hops to sample. By default it encodes the full graph at once.
+        overlay: Whether an encoder may put the graphs of a ``Batch`` in one place. If not, it
+            learns the layout's places for them.
         k: By default 32, or in the cosine form ``"degree"``.
         node_mask: Holds nodes out. ``result.extend`` can place them afterwards.
         init: An earlier result, to update for a graph whose edges or nodes have changed. The new
@@ -103,81 +109,130 @@ def embed(
             from it, and gives the result that it would have given.
         progress: Whether to show a progress bar.
     """
-    is_by_angle, seed = metric == "cosine", _checks.count("seed", seed, 0)
+    form, seed = resolve(metric, preserve), _checks.count("seed", seed, 0)
     dim = init.z.size(1) if dim is None and init is not None else dim
-    dim = (128 if is_by_angle else 2) if dim is None else _checks.count("dim", dim)
-    preserve = _checks.preserve(preserve, metric)
-    if is_by_angle and dim < 2:
-        raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
+    dim = (128 if form.is_by_angle else 2) if dim is None else _checks.count("dim", dim)
     steps = None if steps is None else _checks.count("steps", steps)
     data = data if isinstance(data, Geodesics) else as_data(data)
-    options = {"edge_length": edge_length, "k": k, "node_mask": node_mask, "edge_mask": edge_mask}
-    if is_by_angle and not isinstance(data, Geodesics):
-        options["edge_length"] = walks_for_hops(data, edge_length, node_type, edge_types)
-        options["k"] = "degree" if k is None else k
+    masks = {"node_mask": node_mask, "edge_mask": edge_mask}
+    types = {"node_type": node_type, "edge_types": edge_types}
+    k_or_auto = "auto" if k is None else k
+    options = form.table_options(data, k_or_auto, edge_length=edge_length, **masks, **types)
 
     with own_state(seed, device, progress):
-        table = _table(data, **options, node_type=node_type, edge_types=edge_types)
+        table = data if isinstance(data, Geodesics) else Geodesics(data, **options)
         columns, x_metric = column_names(data if x is None else x), None
         if x is None and data is not table:
             x, x_metric = of_nodes(data, "x", table.node_type), getattr(data, "_x_metric", None)
         x = None if x is None else node_features(x, table.names, table.num_nodes)
-        trains = _trains(method, is_by_angle, x, encoder, num_neighbors)
+        trains = _trains(method, form, x, encoder, num_neighbors)
+        if overlay is not None and (form.is_by_angle or not trains):
+            raise ValueError("overlay= applies to an encoder that follows a layout. Leave it out.")
         if init is not None:
-            require_same_goal(init, dim, preserve, metric, trains, encoder)
-            encoder, num_neighbors = init.encoder, init.num_neighbors
+            _require_same_goal(init, dim, form, trains, encoder)
+            encoder, num_neighbors = init.encoder, init.placer.num_neighbors
+            x = init._in_own_order(x, columns) if trains else x
+            columns = init.columns if trains else columns
         edge_index = None
         if encoder is not None and takes_edges(encoder):
             is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
             edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(table)
         saved = Checkpoint(checkpoint, graph=table.fingerprint.lengths, k=table.k, seed=seed)
-        saved.require(dim=dim, preserve=preserve, metric=metric, trains=trains)
+        if saved.recorded("trains") and not trains:
+            saved.refuse("method: it trained an encoder, so the call needs method='encoder'")
+        saved.require(dim=dim, preserve=form.preserve, metric=metric, trains=trains)
         if trains and x is not None and checkpoint is not None:
             saved.require(features=checksum(x))
         hops = None if num_neighbors is None else list(num_neighbors)
-        run = steps, device, saved, progress
-        request = Request(table, dim, preserve, metric, x, encoder, edge_index, hops, *run)
+        run = seed, steps, device, saved, progress
+        request = Request(table, dim, form, x, encoder, edge_index, hops, *run)
+        start = (
+            None if init is None or trains else starting_rows(init.z, init.graph, init.space, table)
+        )
 
-        start = None if init is None or trains else starting_rows(init, table)
-        if init is not None and encoder is not None:
-            request = request._replace(x=init._in_own_order(x, columns))
-            output, columns = request.inputs(encoder).encode_all(), init.columns
-            result = of_output(request, encoder, output, init.method != "encoder", init.centre)
-        elif is_by_angle and trains:
-            result = of_output(request, *trained_encoder(request), method != "encoder")
-        elif is_by_angle:
-            steps, device = steps_taken(steps or FREE_STEPS, start), device or table.device
-            saved.require(steps=steps)
-            z = unit_vectors(table, dim, seed, steps, device, saved, progress, start)
-            result = of_unit_vectors(request, z)
+        if form.is_by_angle:
+            result = _by_angle(request, trains, method, init, start)
         elif trains:
-            result = with_encoder(request, _layout(request, seed=seed))
+            result = _by_encoder(request, overlay)
         else:
-            if device is not None:
-                warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=2)
-            result = _layout(request, seed=seed, init=start, steps=steps, checkpoint=saved)
-            if x is not None and not _are_constant(x):
-                _keep_features(result, table, x, x_metric)
+            result = _by_layout(request, start, x_metric)
     result.columns = None if x is None else columns
     return result
 
 
-def _layout(request: Request, **own: Any) -> Embedding:
-    options = {name: getattr(request, name) for name in ("preserve", "metric", "progress")}
-    z = layout.coordinates(request.table, request.dim, **options, **own)
-    result = request.result(z, *judge(z, request.table, request.metric))
-    result.quality |= {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
-    return result
+def _by_angle(
+    request: Request, trains: bool, method: str, init: Embedding | None, start: Tensor | None
+) -> Embedding:
+    if request.dim < 2:
+        raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
+    if init is not None and trains:
+        output = request.inputs(init.encoder).encode_all()
+        return of_output(request, init.encoder, output, init.method != "encoder", init.centre)
+    if trains:
+        return of_output(request, *trained_encoder(request), method != "encoder")
+    steps, table = steps_taken(request.steps or FREE_STEPS, start), request.table
+    request.checkpoint.require(steps=steps)
+    run = request.seed, steps, request.device or table.device, request.checkpoint, request.progress
+    return of_unit_vectors(request, unit_vectors(table, request.dim, *run, start))
 
 
-def _keep_features(result: Embedding, table: Geodesics, x: Features, metric: str | None) -> None:
-    """Gives a layout its nodes' features, and scores some nodes that are placed by those."""
-    result.features = index = FeatureIndex.of(x, has_edges(table).nonzero().flatten().cpu(), metric)
+def _by_encoder(request: Request, overlay: bool | None) -> Embedding:
+    if request.x is None:
+        if request.encoder is None or not looks_up(request.encoder):
+            raise ValueError(
+                "The graph has no features for this encoder to read. Pass x=AddLandmarkPE(k)(data)"
+                ".landmark_pe for k positions, or x=torch.arange(num_nodes) if it takes node ids."
+            )
+        request = request._replace(x=torch.arange(request.table.num_nodes))
+    if overlay is None and request.table.batch is not None:
+        raise ValueError(
+            "These are separate graphs. Pass overlay=True if the encoder may put them in one "
+            "place, as suits molecules or sequences, or overlay=False if it is to keep them apart."
+        )
+    return with_encoder(request, _layout(request), bool(overlay))
+
+
+def _by_layout(request: Request, start: Tensor | None, x_metric: str | None) -> Embedding:
+    """The layout. It keeps the features, and scores some nodes that are placed by those."""
+    table, x = request.table, request.x
+    if request.device is not None:
+        warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=4)
+    result = _layout(request, init=start, steps=request.steps, checkpoint=request.checkpoint)
+    if x is None or _are_constant(x):
+        return result
+    index = FeatureIndex.of(x, table.has_edges.nonzero().flatten().cpu(), x_metric)
     count = min(len(index.nodes) // 10, few_sources(table.num_nodes))
     if len(chosen := torch.randperm(len(index.nodes))[:count]):
         nodes = index.nodes[chosen]
         z = result.z.index_copy(0, nodes, index.place_as_if_new(chosen, result.z))
         result.quality |= held_out_scores(z, table.joined_graph, result.metric, nodes)
+    return replace(result, placer=NearestFeatures(index))
+
+
+def _layout(request: Request, **own: Any) -> Embedding:
+    table, form = request.table, request.form
+    own |= {"seed": request.seed, "progress": request.progress}
+    z = layout.coordinates(table, request.dim, preserve=form.preserve, metric=form.metric, **own)
+    result = request.result(z, *judge(z, table, form.metric))
+    result.quality |= {f"layout_{name}": result.quality[name] for name in ("recall", "spearman")}
+    return result
+
+
+def _require_same_goal(
+    init: Embedding, dim: int, form: Form, trains: bool, encoder: nn.Module | None
+) -> None:
+    if (init.z.size(1), init.space.form) != (dim, form):
+        raise ValueError(
+            f"init was made with dim={init.z.size(1)}, preserve={init.space.form.preserve!r} and "
+            f"metric={init.metric!r}. Pass the same."
+        )
+    if trains != (init.encoder is not None) or (trains and not form.is_by_angle):
+        raise ValueError(
+            "init= updates a layout, or the cosine form with the method and the kind of features "
+            "that it had. Pass those again. An encoder of a layout places any node by transform."
+        )
+    if encoder is not None:
+        raise ValueError("init= brings its own encoder. Leave encoder= out.")
 
 
 def _are_constant(x: Features) -> bool:
@@ -191,18 +246,9 @@ def _both_ways(table: Geodesics) -> Tensor:
     return torch.cat([ends, ends.flip(0)], dim=1)
 
 
-def _table(data: PyGData | Geodesics, **options: Any) -> Geodesics:
-    options = {name: value for name, value in options.items() if value is not None}
-    if not isinstance(data, Geodesics):
-        return Geodesics(data, **options)
-    if options:
-        raise ValueError(f"The searches are already done. Pass {', '.join(options)} to Geodesics.")
-    return data
-
-
 def _trains(
     method: str,
-    is_by_angle: bool,
+    form: Form,
     x: Features | None,
     encoder: nn.Module | None,
     hops: Sequence[int] | None,
@@ -220,5 +266,5 @@ def _trains(
             "method='encoder' needs features that tell the nodes apart, but there are none, or all "
             "rows of data.x are equal. Pass x= or an encoder=, or leave method= out."
         )
-    is_asked = encoder is not None or method == "encoder" or (is_by_angle and method == "auto")
+    is_asked = encoder is not None or method == "encoder" or (form.is_by_angle and method == "auto")
     return can_train and is_asked

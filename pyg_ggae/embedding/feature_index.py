@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from pyg_ggae import _archive
 from pyg_ggae.graph.reading.features import Features, dense_rows
 from pyg_ggae.graph.reading.knn import find_knn, without_own
-from pyg_ggae.layout.placing import placed
+from pyg_ggae.layout.interpolation import placed
 from pyg_ggae.models.feature_encoder import FeatureScaling
 
 _NEAREST = 20  # nodes among which a point is placed

@@ -1,53 +1,47 @@
 """Finds the nodes of an earlier result in a changed graph, for ``extend`` and ``embed(init=)``."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import pad
 
+from pyg_ggae.embedding.nodes import EmbeddedGraph
+from pyg_ggae.embedding.spaces import Space
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.table.geodesics import Geodesics
-
-if TYPE_CHECKING:
-    from pyg_ggae.embedding.result import Embedding
 
 _OTHER_UNIT = 1.5  # the factor by which most lengths may change, as travel times do
 
 
-def require_same_goal(
-    init: "Embedding", dim: int, preserve: str, metric: str, trains: bool, encoder: nn.Module | None
-) -> None:
-    if (init.z.size(1), init.preserve, init.metric) != (dim, preserve, metric):
-        raise ValueError(
-            f"init was made with dim={init.z.size(1)}, preserve={init.preserve!r} and "
-            f"metric={init.metric!r}. Pass the same."
-        )
-    if trains != (init.encoder is not None) or (trains and metric != "cosine"):
-        raise ValueError(
-            "init= updates a layout, or the cosine form with the method and the kind of features "
-            "that it had. Pass those again. An encoder of a layout places any node by transform."
-        )
-    if encoder is not None:
-        raise ValueError("init= brings its own encoder. Leave encoder= out.")
-
-
-def starting_rows(init: "Embedding", table: Geodesics) -> Tensor:
-    """Each old node's row of ``init.z``. The new ones are placed by their edges."""
-    graph, row = table.joined_graph, old_rows(init, table.names, table.type_counts, table.num_nodes)
+def starting_rows(z: Tensor, old: EmbeddedGraph, space: Space, table: Geodesics) -> Tensor:
+    """Each ``old`` node's row of ``z``. The new ones are placed by their edges."""
+    graph, row = table.joined_graph, old_rows(old, table.names, table.type_counts, table.num_nodes)
     if graph.num_rows < graph.num_nodes:
         raise ValueError("init= needs edges between the embedded nodes. Leave node_type= out.")
-    is_old = (row >= 0) & init._has_edges[row]
+    is_old = (row >= 0) & old.has_edges[row]
     if not is_old.any():
         raise ValueError("This graph has none of the nodes of init. Give them the same names.")
-    if init.names is None and len(init.type_counts) < 2:
-        require_same_nodes(init, graph, are_known=False, same_unit=False)
-    return init._filled_in(init.z[row] * torch.from_numpy(row >= 0)[:, None], is_old, graph)
+    if old.names is None and len(old.type_counts) < 2:
+        require_same_nodes(old, graph, are_known=False, same_unit=False)
+    return filled_in(z[row] * torch.from_numpy(row >= 0)[:, None], is_old, graph, space)
+
+
+def filled_in(
+    z: Tensor, is_old: np.ndarray, graph: Graph, space: Space, output: Tensor | None = None
+) -> Tensor:
+    """Rows for all of ``graph``, given ``z`` for its first nodes, of which some are old."""
+    added = graph.num_nodes - len(z)
+    old, has_edges = np.pad(is_old, (0, added)), np.diff(graph.ptr)[graph.bfs_id] > 0
+    new = ~old & (has_edges | (np.arange(graph.num_nodes) >= len(z)))
+    z = pad(z, (0, 0, 0, added))
+    space.place(z, old, new, graph, output)
+    return z
 
 
 def old_rows(
-    old: "Embedding", names: list[Hashable] | None, counts: dict[str, int], num_nodes: int
+    old: EmbeddedGraph, names: list[Hashable] | None, counts: dict[str, int], num_nodes: int
 ) -> np.ndarray:
     """For each node of a graph with these ``names`` and ``counts`` by type, its old row or −1.
 
@@ -56,7 +50,7 @@ def old_rows(
     if old.names is not None:
         known = {name: row for row, name in enumerate(old.names)}
         return np.array([known.get(name, -1) for name in names or [None] * num_nodes])
-    is_old, before = np.arange(num_nodes) < len(old.z), old.type_counts
+    is_old, before = np.arange(num_nodes) < old.num_nodes, old.type_counts
     if len(before) > 1:
         if list(before) != list(counts) or any(counts[kind] < before[kind] for kind in before):
             raise ValueError(
@@ -66,13 +60,13 @@ def old_rows(
     return np.where(is_old, is_old.cumsum() - 1, -1)
 
 
-def require_same_nodes(old: "Embedding", graph: Graph, are_known: bool, same_unit: bool) -> None:
+def require_same_nodes(old: EmbeddedGraph, graph: Graph, are_known: bool, same_unit: bool) -> None:
     """Raises unless ``graph`` begins with the ``old`` nodes and, if asked, has the ``same_unit``.
 
     Edges may have come or gone. But a node that has lost half of its own, and has gained others to
     old nodes, is taken for another node, unless the nodes ``are_known`` by their names or features.
     """
-    size, index, length = len(old.z), old.edge_index.numpy(), old.edge_length
+    size, index, length = old.num_nodes, old.edge_index.numpy(), old.edge_length
     now, lengths = graph.edges()
     among_old = now[1] < size
     now, lengths = now[:, among_old], lengths[among_old]

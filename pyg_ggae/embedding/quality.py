@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_ggae._linalg import relative_errors
 from pyg_ggae.graph.landmarks.isomap import Scaling
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.graph.search.sampled import SourceDistances, few_sources, reached, relative_errors
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.spacing import NEIGHBORS
 from pyg_ggae.loss.module import GeometryPreservingLoss
-from pyg_ggae.metrics import nearest_in_z, rank_correlation
+from pyg_ggae.metrics.scores import nearest_in_z, rank_correlation
+from pyg_ggae.metrics.sources import SourceDistances, few_sources, reached
 
 # The shares at which the printout names a shortcoming.
 _FOLDED = 0.1  # of the nodes, which lie beside a distant part
@@ -27,7 +28,8 @@ def judge(z: Tensor, table: Geodesics, metric: str) -> tuple[Tensor, dict[str, f
     """Each node's distortion, and the scores."""
     distortion = torch.zeros(len(z))
     if (table.distance.isfinite() & (table.distance > 0)).any():  # else copies fill all rows
-        distortion = GeometryPreservingLoss(table, metric=metric, global_weight=0).per_node(z)
+        local = GeometryPreservingLoss(table, metric=metric, rank_weight=0, global_weight=0)
+        distortion = local.per_node(z)
     return distortion, sampled_scores(z, table.joined_graph, metric)
 
 
@@ -82,15 +84,18 @@ def _better_metric(quality: dict[str, float], dim: int, metric: str) -> list[str
     return []
 
 
+def _near(quality: dict[str, float]) -> str:
+    return f"near: {quality['recall']:.0%} of a node's ten nearest are right (recall)"
+
+
+def describe_angles(quality: dict[str, float]) -> list[str]:
+    isolated = [f"nodes without edges: {quality['isolated']:,.0f}"] * bool(quality["isolated"])
+    return [_near(quality), *isolated]
+
+
 def describe(quality: dict[str, float], dim: int, metric: str, preserve: str) -> list[str]:
-    """The scores in words, and then the cause of each shortcoming."""
-    if not quality:
-        return []
-    lines = [f"near: {quality['recall']:.0%} of a node's ten nearest are right (recall)"]
-    if metric == "cosine":
-        if quality["isolated"]:
-            lines.append(f"nodes without edges: {quality['isolated']:,.0f}")
-        return lines
+    """A layout's scores in words, and then the cause of each shortcoming."""
+    lines = [_near(quality)]
     lines.append(f"far:  distances follow the paths with Spearman {quality['spearman']:.3f}")
     if "error" in quality and preserve == "distances":
         lines.append(f"error: a distance is off by {quality['error']:.1%} of its path, on average")

@@ -7,7 +7,10 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from pyg_ggae._checkpoint import Checkpoint
+from pyg_ggae.embedding.nodes import EmbeddedGraph
 from pyg_ggae.embedding.result import Embedding
+from pyg_ggae.embedding.spaces import space_of
+from pyg_ggae.forms import Form
 from pyg_ggae.graph.reading.features import Features
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.training.encoding import Inputs
@@ -19,12 +22,12 @@ _RATE = 5e-3  # a small encoder with a fixed target takes a higher rate than fit
 class Request(NamedTuple):
     table: Geodesics
     dim: int
-    preserve: str
-    metric: str
+    form: Form
     x: Any  # Features, or None
     encoder: nn.Module | None  # the user's
     edge_index: Tensor | None  # for a GNN
     num_neighbors: list[int] | None
+    seed: int
     steps: int | None
     device: torch.device | str | None
     checkpoint: Checkpoint
@@ -51,26 +54,9 @@ class Request(NamedTuple):
         fit(model, data, lr=_RATE, checkpoint=self.checkpoint, progress=self.progress, **options)
 
     def result(self, z: Tensor, distortion: Tensor, scores: dict[str, float]) -> Embedding:
-        """The ``Embedding`` for ``z``, so far without an encoder."""
-        table = self.table
-        index, length = table.whole_graph.edges()
-        own = index[1] < table.num_nodes  # an edge to a node of another type cannot be drawn
-        sizes = table.component_size[table.component_size > 0]
+        """The ``Embedding`` for ``z``, so far without a placer."""
+        sizes = self.table.component_size[self.table.component_size > 0]
         quality = {"components": len(sizes), "largest": float(sizes.max() / sizes.sum())}
-        return Embedding(
-            z,
-            distortion,
-            edge_index=torch.from_numpy(index[:, own]),
-            encoder=None,
-            scale=1.0,
-            quality=quality | {"is_directed": float(table.is_directed)} | scores,
-            names=table.names,
-            metric=self.metric,
-            component=table.component.cpu(),
-            preserve=self.preserve,
-            edge_length=torch.from_numpy(length[own]),
-            length_source=table.length_source,
-            type_counts=table.type_counts,
-            edge_types=table.edge_types,
-            num_neighbors=self.num_neighbors,
-        )
+        quality |= {"is_directed": float(self.table.is_directed)} | scores
+        graph, space = EmbeddedGraph.of(self.table), space_of(self.form)
+        return Embedding(z, distortion, graph, space, quality=quality)

@@ -1,49 +1,39 @@
 """What ``embed`` returns."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, pad
 from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, plot
-from pyg_ggae.embedding.cosine.placing import by_edges, by_vote
-from pyg_ggae.embedding.feature_index import FeatureIndex
-from pyg_ggae.embedding.matching import old_rows, require_same_nodes
-from pyg_ggae.embedding.quality import describe
-from pyg_ggae.embedding.queries import Queries
-from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae._devices import as_float64
+from pyg_ggae.embedding import placers
+from pyg_ggae.embedding.matching import filled_in, old_rows, require_same_nodes
+from pyg_ggae.embedding.nodes import EmbeddedGraph
+from pyg_ggae.embedding.placers import AngleEncoder, Placer
+from pyg_ggae.embedding.spaces import Space, space_of
+from pyg_ggae.forms import resolve
+from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.directions import is_directed, require_two_way
-from pyg_ggae.graph.reading.features import Features, as_features, as_matrix
+from pyg_ggae.graph.reading.features import as_features, as_matrix
 from pyg_ggae.graph.reading.lengths import WALK, EdgeLength
 from pyg_ggae.graph.reading.names import by_node, column_names, node_features, positions_of
-from pyg_ggae.graph.reading.read import (
-    Edges,
-    EdgeType,
-    of_nodes,
-    read_edges,
-    remembered,
-    type_counts,
-)
-from pyg_ggae.graph.table.target import principal_axes
-from pyg_ggae.layout.extension import place_new_nodes
-from pyg_ggae.loader.forms import with_edge_index
-from pyg_ggae.models.cosine_encoder import CosineEncoder
-from pyg_ggae.models.feature_encoder import FeatureEncoder, from_version_1
-from pyg_ggae.training.encoding import Inputs
+from pyg_ggae.graph.reading.read import of_nodes, read_edges, remembered, type_counts
+from pyg_ggae.loader.formats import with_edge_index
 from pyg_ggae.typing import ArrayLike, Colors, GraphLike, MatrixLike, Nodes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TENSORS = ("z", "distortion", "edge_index")
-_OPTIONAL_TENSORS = ("edge_length", "component", "centre")
-_STOCK_ENCODERS = FeatureEncoder, CosineEncoder
+
+def _of(part: str, name: str) -> Any:
+    """An attribute that one of the parts holds."""
+    return property(lambda self: getattr(getattr(self, part), name))
 
 
 @dataclass(repr=False, eq=False)
@@ -69,44 +59,43 @@ class Embedding:
             form the ``"propagated encoder"``.
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
         metric: ``"l2"``, ``"linf"`` or ``"cosine"``, in which ``z`` is to be measured.
-        component: ``[N]``, each node's connected component; by default that along ``edge_index``.
+        component: ``[N]``, each node's connected component.
         features: The nodes' features, if ``transform`` places points among those.
         centre: In the cosine form, the point about which the encoder's output is measured.
     """
 
     z: Tensor
     distortion: Tensor
-    edge_index: Tensor
-    encoder: nn.Module | None
-    scale: float
+    graph: EmbeddedGraph
+    space: Space
+    placer: Placer = field(default_factory=Placer)
     quality: dict[str, float] = field(default_factory=dict)
-    method: str = "coordinates"
-    names: list[Hashable] | None = None
-    metric: str = "l2"
-    component: Tensor | None = None
-    # How the graph and the features were read, so that later ones are read alike.
-    preserve: str = "distances"
-    edge_length: Tensor | None = None
-    length_source: str | None = None
-    type_counts: dict[str, int] = field(default_factory=dict)
-    edge_types: list[EdgeType] | None = None
-    columns: list[str] | None = None
-    num_neighbors: list[int] | None = None
-    centre: Tensor | None = None
-    features: FeatureIndex | None = None
+    columns: list[str] | None = None  # of the features, so that later ones are read alike
 
-    def __post_init__(self) -> None:
-        if self.component is None:
-            ends = self.edge_index.numpy()
-            graph = clean(Edges(ends, np.ones(ends.shape[1], np.float32), len(self.z)))
-            self.component = torch.from_numpy(graph.component[graph.bfs_id])
+    edge_index, component = _of("graph", "edge_index"), _of("graph", "component")
+    length_source = _of("graph", "length_source")
+    encoder, scale = _of("placer", "encoder"), _of("placer", "scale")
+    method, centre = _of("placer", "method"), _of("placer", "centre")
+    features = _of("placer", "features")
+
+    @property
+    def metric(self) -> str:
+        return self.space.form.metric
+
+    @property
+    def names(self) -> list[Hashable] | None:
+        return self.graph.names
+
+    @names.setter
+    def names(self, names: list[Hashable] | None) -> None:
+        self.graph = replace(self.graph, names=names)
 
     @property
     def z_dict(self) -> dict[str, Tensor]:
         """For a ``HeteroData``, the rows of ``z`` by node type."""
-        if not self.type_counts:
+        if not self.graph.type_counts:
             raise AttributeError("This graph has no node types. Use z.")
-        return _by_type(self.z, self.type_counts)
+        return _by_type(self.z, self.graph.type_counts)
 
     def distance(self, i: Nodes, j: Nodes) -> Tensor:
         """The estimated lengths of the shortest paths from the nodes ``i`` to the nodes ``j``.
@@ -114,12 +103,9 @@ class Embedding:
         Each is one node or an array of them, by name if the graph has names, and the two broadcast.
         Nodes in different components are infinitely far apart.
         """
-        if self.metric == "cosine":
-            raise ValueError(
-                "This embedding has metric='cosine', and angles are not path lengths. For those, "
-                "embed with metric='linf'. The cosine of two rows is (z[i] * z[j]).sum(-1)."
-            )
-        return self._queries().distance(i, j)
+        first, second = self.graph.pairs(i, j)
+        apart = self.component[first] != self.component[second]
+        return self.space.distance(self.z, first, second).masked_fill_(apart, torch.inf)
 
     def neighbors(
         self, nodes: Nodes | None = None, k: int = 10, *, z: ArrayLike | None = None
@@ -135,22 +121,20 @@ class Embedding:
         """
         if (nodes is None) == (z is None):
             raise ValueError("Give either nodes or z=, as in neighbors(3) or neighbors(z=rows).")
-        if z is not None:
-            return self._queries().neighbors_of_rows(z, _checks.count("k", k))
-        return self._queries().neighbors(nodes, _checks.count("k", k))
-
-    @property
-    def _compares_components(self) -> bool:
-        """Whether the nodes of different components lie where they do for a reason."""
-        return self.metric == "cosine" and self.encoder is not None
-
-    def _queries(self) -> Queries:
-        known = vars(self).get("_known")
-        if known is None or known.z is not self.z or known.names is not self.names:
-            assert self.component is not None
-            component = self.component * (not self._compares_components)
-            self._known = known = Queries(self.z, component, self.names, self.metric)
-        return known
+        k, width = _checks.count("k", k), self.z.size(1)
+        if z is None:
+            rows, component = self.graph.rows(nodes), self.component
+            component = component * (not self.placer.joins_components)
+            found = self.space.nearest_others(self.z, rows.flatten(), k, component)
+            return self.graph.nodes(found.view(*rows.shape, k))
+        rows = torch.from_numpy(as_float64(z))
+        if rows.shape[-1:] != (width,) or not rows.isfinite().all():
+            raise ValueError(
+                f"z must hold finite rows of {width} numbers, as transform gives them, but it has "
+                f"shape {list(rows.shape)} and {int((~rows.isfinite()).sum())} that are not."
+            )
+        found = self.space.nearest(self.z, rows.reshape(-1, width), k)
+        return self.graph.nodes(found.view(*rows.shape[:-1], k))
 
     def transform(self, x: MatrixLike | Data, edge_index: Tensor | None = None) -> Tensor:
         """Places new points in the frame and the units of ``z``.
@@ -160,11 +144,6 @@ class Embedding:
         points' edges too. Where ``z`` was propagated, the embedded nodes that are nearest to a
         point stand in for its neighbours, and finding them takes time linear in N.
         """
-        if self.encoder is None and self.features is None:
-            raise ValueError(
-                "This embedding was made without features, so it cannot place points by theirs. "
-                "Embed the graph with x=, or place new nodes by their edges with extend."
-            )
         columns = column_names(x)
         if isinstance(x, Data):
             if x.x is None:
@@ -172,18 +151,9 @@ class Embedding:
             edge_index = with_edge_index(x)[0].edge_index if edge_index is None else edge_index
             x = x.x
         x = as_features(self._in_own_order(x, columns), "x")
-        if self.features is not None:
-            return self.features.place(x, self.z)
-        output = self._encode(x, edge_index)
-        if self.method != "propagated encoder":
-            return output
-        assert self.component is not None
-        return by_vote(output, self.z[self.component.bincount()[self.component] > 1])
-
-    def _encode(self, x: Features, edge_index: Tensor | None) -> Tensor:
-        assert self.encoder is not None
-        output = Inputs(self.encoder, x, edge_index, self.num_neighbors).encode_all()
-        return self.scale * output if self.centre is None else normalize(output - self.centre)
+        return self.placer.place(
+            x, edge_index, self.z, self.component.bincount()[self.component] > 1
+        )
 
     def _in_own_order(self, x: MatrixLike, columns: list[str] | None) -> MatrixLike:
         """``x``, whose ``columns`` have these names, with those that ``embed`` got."""
@@ -209,12 +179,13 @@ class Embedding:
         The cosine form has no such limit. If it has an encoder, it also reads the features of the
         enlarged graph: ``x``, or else ``data.x`` if there is one.
         """
-        if x is not None and not self._compares_components:
+        placer = self.placer
+        if x is not None and not isinstance(placer, AngleEncoder):
             raise ValueError("This embedding places new nodes by their edges alone. Leave x= out.")
-        data, counts = as_data(data), self.type_counts
+        data, counts = as_data(data), self.graph.type_counts
         node_type = node_type or (next(iter(counts)) if len(counts) == 1 else None)
         edge_length = remembered(self.length_source, edge_length)
-        edges = read_edges(data, edge_length, node_type, self.edge_types)
+        edges = read_edges(data, edge_length, node_type, self.graph.edge_types)
         if edges.num_waypoints:
             raise ValueError(
                 "These nodes have no edges of their own to be placed by. Embed all node types, by "
@@ -223,7 +194,7 @@ class Embedding:
         names = getattr(data, "node_names", None)
         if self.names is not None:
             positions_of(self.names, names or (), "The enlarged graph")  # raises if one is missing
-        rows = old_rows(self, names, type_counts(data, None), edges.num_nodes)
+        rows = old_rows(self.graph, names, type_counts(data, None), edges.num_nodes)
         rows[rows < 0] = np.arange(len(self.z), len(rows))
         graph = clean(edges._replace(ends=rows[edges.ends])).require_edges()
         columns = column_names(data if x is None else x)
@@ -232,36 +203,18 @@ class Embedding:
         if x is not None and self.features is not None and not is_known:
             is_known = self.features.begins(as_matrix(x, "x"))
         # Walk lengths have no unit to get wrong, and new edges change them.
-        require_same_nodes(self, graph, is_known, same_unit=edges.source != WALK)
-        if self.metric == "linf":
+        require_same_nodes(self.graph, graph, is_known, same_unit=edges.source != WALK)
+        if not self.space.form.has_rotations:
             require_two_way(is_directed(data, edges))
         output = None
-        if x is not None and self._compares_components:
+        if x is not None and isinstance(placer, AngleEncoder):
             x = node_features(self._in_own_order(x, columns), names, len(rows))[rows.argsort()]
             ends = torch.from_numpy(graph.edges()[0])
-            output = self._encode(x, torch.cat([ends, ends.flip(0)], dim=1))
-        z = self._filled_in(self.z, self._has_edges, graph, output)[rows]
+            output = placer.directions(x, torch.cat([ends, ends.flip(0)], dim=1))
+        z = filled_in(self.z, self.graph.has_edges, graph, self.space, output)[rows]
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
-
-    @property
-    def _has_edges(self) -> np.ndarray:
-        return np.bincount(self.edge_index.numpy().ravel(), minlength=len(self.z)) > 0
-
-    def _filled_in(
-        self, z: Tensor, is_old: np.ndarray, graph: Graph, output: Tensor | None = None
-    ) -> Tensor:
-        """Rows for all of ``graph``, given ``z`` for its first nodes, of which some are old."""
-        added = graph.num_nodes - len(z)
-        old, has_edges = np.pad(is_old, (0, added)), np.diff(graph.ptr)[graph.bfs_id] > 0
-        new = ~old & (has_edges | (np.arange(graph.num_nodes) >= len(z)))
-        z = pad(z, (0, 0, 0, added))
-        if self.metric == "cosine":
-            by_edges(z, old, new, graph, output)
-        else:
-            place_new_nodes(z.numpy(), old, new, graph, self.preserve, self.metric)
-        return z
 
     def plot(
         self, color: Colors | None = None, *, edges: bool = True, ax: "Axes | None" = None
@@ -270,76 +223,45 @@ class Embedding:
 
         Of the cosine form it draws the two widest directions.
         """
-        z, label = self.z, "local stress"
-        if self.metric == "cosine":
-            z, label = torch.from_numpy(principal_axes(z.numpy())), "1 − cos to the nearest"
+        z, label = self.space.picture(self.z)
         shown = self.distortion if color is None else by_node(color, self.names, "color")
         label = label if color is None else ""
-        apart = not self._compares_components
+        apart = not self.placer.joins_components
         return plot.embedding(
             z, self.edge_index, color=shown, label=label, edges=edges, apart=apart, ax=ax
         )
 
     def save(self, path: _archive.PathLike) -> None:
         """Writes the embedding and its encoder's weights, atomically and without pickle."""
-        header = {part.name: getattr(self, part.name) for part in fields(self)}
-        tensors = {name: header.pop(name) for name in (*_TENSORS, *_OPTIONAL_TENSORS)}
-        if (features := header.pop("features")) is not None:
-            tensors.update({f"features.{name}": part for name, part in features.state().items()})
-        if self.encoder is not None:
-            header["encoder"] = "stock" if type(self.encoder) in _STOCK_ENCODERS else "custom"
-            tensors.update(self.encoder.state_dict(prefix="encoder."))
-        _archive.write(path, "embedding", header, tensors)
+        (header, tensors), (settings, weights) = self.graph.state(), self.placer.state()
+        header |= settings | {"quality": self.quality, "columns": self.columns}
+        header |= {"metric": self.metric, "preserve": self.space.form.preserve}
+        own = {"z": self.z, "distortion": self.distortion}
+        _archive.write(path, "embedding", header, {**own, **tensors, **weights})
 
     @classmethod
     def load(cls, path: _archive.PathLike, *, encoder: nn.Module | None = None) -> Self:
         """Reads a saved embedding. If you trained your own encoder, pass a new one to fill."""
         header, tensors = _archive.read(path, "embedding")
-        weights = _archive.section(tensors, "encoder.")
-        if header["encoder"] == "stock":
-            weights = from_version_1(weights) if header["version"] == 1 else weights
-            with torch.random.fork_rng([], device_type="cuda"):
-                encoder = encoder or _stock_encoder(header.get("metric"), weights)
-        if bool(header["encoder"]) != (encoder is not None):
-            raise ValueError(
-                f"{path} holds the weights of your own encoder, but no code. Pass a module of the "
-                "same architecture: Embedding.load(path, encoder=...)."
-                if encoder is None
-                else f"{path} holds no encoder. Leave encoder= out."
-            )
-        if encoder is not None:
-            encoder.load_state_dict(weights)
-        values = {part.name: header[part.name] for part in fields(cls) if part.name in header}
-        values |= {name: _archive.as_names(header.get(name)) for name in ("names", "edge_types")}
-        if header["version"] == 1:
-            values["method"] = "coordinates" if encoder is None else "encoder"
-        values |= {name: tensors[name] for name in _TENSORS}
-        values |= {name: tensors.get(name) for name in _OPTIONAL_TENSORS}
-        if features := _archive.section(tensors, "features."):
-            values["features"] = FeatureIndex.from_state(features)
-        return cls(**{**values, "encoder": encoder})
+        graph = EmbeddedGraph.from_state(header, tensors, len(tensors["z"]))
+        space = space_of(resolve(header["metric"], header["preserve"]))
+        rest = placers.from_state(header, tensors, encoder), header["quality"], header["columns"]
+        return cls(tensors["z"], tensors["distortion"], graph, space, *rest)
 
     def __repr__(self) -> str:
-        size, dim = self.z.shape
-        stress = "" if self.metric == "cosine" else f", local_stress={self.distortion.mean():.2g}"
+        (size, dim), form = self.z.shape, self.space.form
+        stress = "" if form.is_by_angle else f", local_stress={self.distortion.mean():.2g}"
         title = f"Embedding(num_nodes={size}, dim={dim}{stress})"
         facts = [f"method: {self.method}"]
         facts += ["directions dropped"] * bool(self.quality.get("is_directed"))
-        facts += [f"metric: {self.metric}"] * (self.metric != "l2")
-        facts += ["neighbours first"] * (self.preserve == "neighbors" and self.metric == "l2")
+        facts += [f"metric: {form.metric}"] * (form.metric != "l2")
+        facts += ["neighbours first"] * (form is not resolve(form.metric))
         if self.length_source is not None:
             facts.append(f"lengths: {self.length_source}")
         if "components" in self.quality:
             facts.append(f"components: {self.quality['components']:,.0f}")
-        verdict = describe(self.quality, dim, self.metric, self.preserve)
+        verdict = self.space.describe(self.quality, dim) if self.quality else []
         return "\n  ".join([title, "; ".join(facts), *verdict])
-
-
-def _stock_encoder(metric: str | None, weights: dict[str, Tensor]) -> nn.Module:
-    """One of the size that takes these weights."""
-    if metric == "cosine":
-        return CosineEncoder(len(weights["components.axes"]), len(weights["centre"])).eval()
-    return FeatureEncoder(len(weights["scaling.unit"]), len(weights["shift"]))
 
 
 def _by_type(z: Tensor, counts: dict[str, int]) -> dict[str, Tensor]:

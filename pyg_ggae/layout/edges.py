@@ -7,8 +7,9 @@ while. The better the near distances then fit, the more of that move is kept.
 
 import numpy as np
 
-from pyg_ggae.graph.landmarks.stress import FreeNodes, NeighborTable, SmallWorld, SparseStress
 from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.bounded import NeighborTable
+from pyg_ggae.graph.stress import FreeNodes, SmallWorld, SparseStress
 
 # Stresses at which half of the steps are taken, and half of the move is kept. A flat sheet has
 # about 0.04 after its layout, and 0.001 once it is exact. A curved surface stays above 0.005.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_ggae.graph.landmarks.stress import FreeNodes, SmallWorld, SparseStress
 from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.stress import FreeNodes, SmallWorld, SparseStress
 from pyg_ggae.layout.edges import fit_edges
 from pyg_ggae.layout.knn import NUM_CANDIDATES, exact_knn, refine_knn
 from pyg_ggae.layout.rank import RankSteps, Similarity

@@ -9,15 +9,16 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_ggae._checks import NORMS
-from pyg_ggae.graph.landmarks.stress import DRAWN, FreeNodes, LandmarkTable, NeighborTable, nudge
 from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.bounded import NeighborTable
+from pyg_ggae.graph.stress import DRAWN, FreeNodes, LandmarkTable, nudge
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.nearest import nearest_of
 from pyg_ggae.layout.euclidean import PLANS, EuclideanSteps
 from pyg_ggae.layout.free import coordinates
+from pyg_ggae.layout.interpolation import placed
 from pyg_ggae.layout.max_norm import MaxNormSteps
 from pyg_ggae.layout.packing import GAP, side_by_side
-from pyg_ggae.layout.placing import placed
 
 # A new node starts beside its nearest old ones, so it needs far fewer steps than a whole layout.
 _RANK_STEPS, _MAX_NORM_STEPS = range(20, 40), 100

@@ -11,11 +11,13 @@ from tqdm.auto import tqdm
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum
 from pyg_ggae._jit import progress_bars
+from pyg_ggae.forms import resolve
 from pyg_ggae.graph.landmarks.isomap import Landmarks
-from pyg_ggae.graph.landmarks.stress import NeighborTable, all_nodes, nudge
 from pyg_ggae.graph.reading.clean import Graph, clean
 from pyg_ggae.graph.reading.directions import require_two_way
 from pyg_ggae.graph.reading.read import Edges
+from pyg_ggae.graph.search.bounded import NeighborTable
+from pyg_ggae.graph.stress import all_nodes, nudge
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.nearest import DEFAULT_K, nearest_arrays
 from pyg_ggae.layout import max_norm
@@ -29,7 +31,7 @@ def coordinates(
     geodesics: Geodesics,
     dim: int = 2,
     *,
-    preserve: str = "distances",
+    preserve: str | None = None,
     metric: str = "l2",
     init: Tensor | None = None,
     steps: int | None = None,
@@ -43,11 +45,12 @@ def coordinates(
     default 100, 400 with ``preserve="neighbors"``, and 40 to 1,500 with ``metric="linf"``. Given
     the ``[N, dim]`` embedding ``init``, it starts there, and takes a third of the steps.
     """
-    if metric == "cosine":
+    form = resolve(metric, preserve)
+    preserve = form.preserve
+    if form.is_by_angle:
         raise ValueError("A layout is in units of length. For angles, call embed(metric='cosine').")
     dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    preserve = _checks.preserve(preserve, metric)
-    require_two_way(metric == "linf" and geodesics.is_directed)
+    require_two_way(geodesics.is_directed and not form.has_rotations)
     graph, table, merged = distinct_nodes(geodesics)
     if init is not None and init.shape != (len(merged), dim):
         raise ValueError(f"init must have shape {[len(merged), dim]}, not {list(init.shape)}.")

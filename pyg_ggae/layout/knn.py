@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from pyg_ggae._jit import compiled_simd, in_threads, scramble, unrolled
-from pyg_ggae.graph.landmarks.stress import squared_gap
+from pyg_ggae._linalg import top_k
+from pyg_ggae.graph.stress import squared_gap
 
 NUM_CANDIDATES = 20  # the ten nearest stay among so many between two refinements
 _LEAF = 32  # the most nodes in a leaf; enough for one leaf to fill a list
@@ -31,13 +32,14 @@ def refine_knn(z: np.ndarray, knn_index: np.ndarray, bounds: np.ndarray, seed: i
 
 def exact_knn(z: np.ndarray, nodes: np.ndarray, component: np.ndarray) -> np.ndarray:
     """The same lists for a few ``nodes``, which are compared with all."""
-    points, labels, found = torch.from_numpy(z), torch.from_numpy(component), []
-    for some in torch.from_numpy(nodes).split(1 + 2**22 // len(z)):
-        gaps = torch.cdist(points[some], points, compute_mode="donot_use_mm_for_euclid_dist")
-        gaps[labels[some, None] != labels] = torch.inf
-        least, nearest = gaps.topk(min(NUM_CANDIDATES + 1, len(z)), largest=False)
-        found.append(torch.where(least.isfinite(), nearest, some[:, None])[:, 1:])
-    return torch.cat(found).int().numpy()
+    points, labels, own = map(torch.from_numpy, (z, component, nodes))
+
+    def gaps(rows: slice) -> torch.Tensor:
+        found = torch.cdist(points[own[rows]], points, compute_mode="donot_use_mm_for_euclid_dist")
+        return found.masked_fill_(labels[own[rows], None] != labels, torch.inf)
+
+    least, nearest = top_k(gaps, (len(own), len(z)), NUM_CANDIDATES + 1)
+    return torch.where(least.isfinite(), nearest, own[:, None])[:, 1:].int().contiguous().numpy()
 
 
 @compiled_simd

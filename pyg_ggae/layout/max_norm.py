@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import aligned_zeros, compiled_bare, in_threads, scramble
-from pyg_ggae.graph.landmarks.stress import FreeNodes, LandmarkTable
+from pyg_ggae._linalg import relative_errors
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.graph.search.sampled import relative_errors
+from pyg_ggae.graph.stress import FreeNodes, LandmarkTable
 
 _PAIRS, _NEAR_PAIRS = 128, 8  # of a node in a step; those that are not near are with landmarks
 _TILE = 64  # nodes that meet the same landmarks

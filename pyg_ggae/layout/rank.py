@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_ggae._jit import compiled, compiled_simd, in_threads, inline, unrolled
-from pyg_ggae.graph.landmarks.stress import FreeNodes, NeighborTable, squared_gap
 from pyg_ggae.graph.reading.clean import CSR, Graph
+from pyg_ggae.graph.search.bounded import NeighborTable
+from pyg_ggae.graph.stress import FreeNodes, squared_gap
 from pyg_ggae.graph.table.spacing import NEIGHBORS, TIE
 
 _FOCUS = 3  # the power of a tied positive's weight, which favours the adjacent nodes

@@ -11,9 +11,9 @@ import scipy
 import torch
 from torch import Tensor
 
-from pyg_ggae.graph.landmarks.stress import NeighborTable
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.reading.features import as_matrix
+from pyg_ggae.graph.search.bounded import NeighborTable
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.layout.free import distinct_nodes
 from pyg_ggae.layout.packing import GAP, apart, side_by_side

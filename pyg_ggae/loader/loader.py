@@ -17,7 +17,7 @@ from pyg_ggae.graph.reading.ids import FOREIGN_IDS, as_mask, has_foreign_ids
 from pyg_ggae.graph.reading.read import type_counts
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loader.companions import Companions
-from pyg_ggae.loader.forms import restore_matrices, take_sparse_features, with_edge_index
+from pyg_ggae.loader.formats import restore_matrices, take_sparse_features, with_edge_index
 from pyg_ggae.loader.links import Links
 from pyg_ggae.loader.padding import padded
 from pyg_ggae.loader.sampler import GeodesicSampler, NumNeighbors

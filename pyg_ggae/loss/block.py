@@ -23,6 +23,7 @@ class Block:
     sampled: bool = False  # whether a loader gathered the nodes around input nodes
     is_first: Tensor | None = None  # [b] False for the repeats of a node; None if there are none
     is_padding: Tensor | None = None  # [b] rows that only fill a batch up to its fixed shape
+    transition: Tensor | None = None  # [N, k] the whole graph's, for the slicing estimator
 
     def __post_init__(self) -> None:
         self.constants: dict[str, Any] = {}  # see Step.constant

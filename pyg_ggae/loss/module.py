@@ -3,37 +3,32 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from pyg_ggae import _checks
 from pyg_ggae._checkpoint import checksum
+from pyg_ggae.forms import resolve
 from pyg_ggae.graph.reading.convert import as_data
-from pyg_ggae.graph.reading.directions import require_two_way
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.graph.reading.read import EdgeType, walks_for_hops
+from pyg_ggae.graph.reading.read import EdgeType
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loss import guard
-from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import REACH
-from pyg_ggae.loss.numerics import FirstOrder, extent, full_precision
+from pyg_ggae.loss.numerics import FirstOrder, full_precision
 from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.rows import Selection
-from pyg_ggae.loss.setup import build_table, checked_target, default_weights, has_edges, rank_share
+from pyg_ggae.loss.setup import build_table, checked_target, rank_share
 from pyg_ggae.loss.sources import AttachedSource, TableSource
-from pyg_ggae.loss.step import Step
-from pyg_ggae.loss.terms.alignment import misalignment, scale_to_target
-from pyg_ggae.loss.terms.correlation import decorrelation
-from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE, TEMPERATURE, cosine_rank
-from pyg_ggae.loss.terms.distortion import batch_kernel, laplacian_slicing, normalized, transitions
-from pyg_ggae.loss.terms.rank import distance_rank, neighbor_rank
-from pyg_ggae.loss.terms.stress import precision, stress, stress_by_node
+from pyg_ggae.loss.step import Settings, Step
+from pyg_ggae.loss.terms.alignment import scale_to_target
+from pyg_ggae.loss.terms.cosine import LEAST_TEMPERATURE
+from pyg_ggae.loss.terms.stress import near_scale
 from pyg_ggae.typing import ArrayLike, BatchLike, GraphLike, Kind, ZLike
 
-_PAPERS = ("batch_kernel", "laplacian_slicing")
-_ESTIMATORS = ("stress", "normalized", *_PAPERS)
+_WEIGHTED = ("rank", "global", "precision")  # the terms whose weights are attributes
 
 
 class GeometryPreservingLoss(Reporting):
@@ -73,12 +68,11 @@ class GeometryPreservingLoss(Reporting):
             each node's own mean δ² to its ten nearest, or for the paper's estimators the median of
             those.
         rank_weight: r. With ``"stress"`` it is by default 0.7 on a small world, and less on a graph
-            that is many neighbourhoods wide; with the other estimators 0. It stays a plain
-            attribute, which a loop may change.
+            that is many neighbourhoods wide; with the other estimators 0. It becomes an
+            attribute, a plain number that a loop may change.
         global_weight: w, likewise. By default 10, but 4 with ``"normalized"``, and 0 with the
             paper's estimators.
-        precision_weight: p, likewise. By default 2 beside ``"stress"``, but 0 if you set both
-            other weights.
+        precision_weight: p, likewise. By default 2 in the default form, and 0 in the others.
         target: ``[N, m]`` coordinates for the global term, in any unit, such as known positions.
             They place the components relative to each other too. By default
             ``Geodesics.coordinates``, which leaves each component free to move.
@@ -119,38 +113,19 @@ class GeometryPreservingLoss(Reporting):
         distributed: bool = False,
     ) -> None:
         super().__init__()
-        if estimator not in _ESTIMATORS:
-            raise ValueError(f"estimator must be one of {_ESTIMATORS}, not {estimator!r}.")
-        preserve = _checks.preserve(preserve, metric)
-        if preserve == "neighbors" and estimator != "stress":
-            raise ValueError(
-                "preserve='neighbors' and metric='cosine' have no local term. Leave estimator= out."
+        self.form = form = resolve(metric, preserve, estimator)
+        self.metric, self.preserve, self.estimator = form.metric, form.preserve, form.estimator
+        own = form.own_settings(temperature=temperature, centered=centered and None, target=target)
+        self.temperature, self.centered = own["temperature"], centered
+        self.check_graph = check_graph
+        self.rank_weight, self.global_weight, self.precision_weight = (
+            form.weights.get(name, 0.0) if given is None else given
+            for name, given in zip(
+                _WEIGHTED, (rank_weight, global_weight, precision_weight), strict=True
             )
-        if metric != "cosine" and temperature is not None:
-            raise ValueError("temperature= applies to metric='cosine' only.")
-        if metric == "cosine" and target is not None:
-            raise ValueError("metric='cosine' has no global term. Leave target= out.")
-        if metric == "cosine" and temperature is None:
-            temperature = TEMPERATURE
-        if metric == "linf" and estimator != "stress":
-            raise ValueError(
-                f"estimator={estimator!r} measures a Riemannian metric, which the maximum norm is "
-                "not. Leave estimator= or metric= out."
-            )
-        if not centered and estimator != "laplacian_slicing":
-            raise ValueError("centered=False applies to estimator='laplacian_slicing' only.")
-        self.preserve, self.metric, self.temperature = preserve, metric, temperature
-        self.estimator, self.centered, self.check_graph = estimator, centered, check_graph
-        defaults = default_weights(estimator, preserve, metric)
-        self._default_rank, self._default_global, self._default_precision = defaults
-        has_own_weight = global_weight is not None
-        if (estimator, preserve, metric) != ("stress", "distances", "l2"):
-            rank_weight = self._default_rank if rank_weight is None else rank_weight
-            global_weight = global_weight if has_own_weight else self._default_global
-        self.rank_weight, self.global_weight = rank_weight, global_weight
-        self.precision_weight = precision_weight
+        )
         self._check_settings()
-        if target is not None and not has_own_weight and global_weight == 0:
+        if target is not None and global_weight is None and not self.global_weight:
             raise ValueError(
                 f"estimator={estimator!r} has no global term by default, so target= would do "
                 "nothing. Give a global_weight too."
@@ -158,59 +133,35 @@ class GeometryPreservingLoss(Reporting):
         if bandwidth is not None:
             bandwidth = _checks.positive("bandwidth", bandwidth)
         graph = graph if graph is None or isinstance(graph, Geodesics) else as_data(graph)
-        if metric == "cosine" and graph is not None and not isinstance(graph, Geodesics):
-            edge_length = walks_for_hops(graph, edge_length, node_type, edge_types)
-            k = "degree" if k == "auto" else k
-        table_options: dict[str, Any] = {
-            "edge_length": edge_length,
-            "radius": radius,
-            "node_mask": node_mask,
-            "edge_mask": edge_mask,
-            "node_type": node_type,
-            "edge_types": edge_types,
-            "scaffold": scaffold,
-            "max_pairs": max_pairs,
-            "distributed": distributed or None,
-        }
-        table_options = {name: value for name, value in table_options.items() if value is not None}
-        table_options |= {} if k == "auto" else {"k": k}
-
-        exact = estimator in _PAPERS
-        pulls_globally = self.global_weight != 0
-        table, self.bandwidth = build_table(graph, bandwidth, exact, pulls_globally, table_options)
+        options = form.table_options(
+            graph,
+            k,
+            edge_length=edge_length,
+            radius=radius,
+            node_mask=node_mask,
+            edge_mask=edge_mask,
+            node_type=node_type,
+            edge_types=edge_types,
+            scaffold=scaffold,
+            max_pairs=max_pairs,
+            distributed=distributed or None,
+        )
+        has_global = self.global_weight != 0
+        table, self.bandwidth = build_table(graph, bandwidth, form.is_papers, has_global, options)
         if table is not None and table_on_host and table.device.type != "cpu":
             table = table.to("cpu")
-        if table is not None and metric == "linf":
-            require_two_way(table.is_directed)
-        given = None if target is None else checked_target(target, table, turns=metric == "l2")
+        given = None if target is None else checked_target(target, table, form.has_rotations)
         self._target_checksum = checksum(given)
         self._geodesics, self._tally = table, torch.zeros(3, dtype=torch.int64, device="cpu")
         self._source: TableSource | AttachedSource
         if table is None:
-            if metric == "linf" and pulls_globally:
-                raise ValueError(
-                    "AddGeodesics stores no target for metric='linf'. Pass global_weight=0, or "
-                    "build the loss from a Batch of all the graphs."
-                )
-            self._source = AttachedSource(self.bandwidth if exact else None)
+            self._source = AttachedSource(form, self.bandwidth, has_global)
             return
-        target_size = transition = None
-        if pulls_globally and metric == "l2":
-            shape = table.coordinates if given is None else given  # searches now, not in a step
-            joined, target_size = has_edges(table), float(extent(shape))
-            self._default_rank *= rank_share(shape[joined.to(shape.device)], table.spacing[joined])
-        if estimator == "laplacian_slicing" and self.bandwidth:
-            whole = table_block(table, table.device)
-            transition = transitions(whole, self.bandwidth, torch.float32)
         self._source = TableSource(
-            table,
-            given_target=given,
-            target_size=target_size,
-            transition=transition,
-            metric=metric,
-            on_host=table_on_host,
-            check_graph=check_graph,
+            table, form, given, self.bandwidth, has_global, table_on_host, check_graph
         )
+        if rank_weight is None and self.rank_weight and "precision" in form.weights:
+            self.rank_weight *= rank_share(table.coordinates if given is None else given, table)
 
     @property
     def geodesics(self) -> Geodesics | None:
@@ -220,21 +171,17 @@ class GeometryPreservingLoss(Reporting):
     @property
     def scale_free(self) -> bool:
         """Whether the loss ignores the scale of ``z``."""
-        return self.estimator not in _PAPERS
+        return not self.form.is_papers
 
     @property
     def weights(self) -> dict[str, float]:
         """The factor on each of the ``terms``, such that the loss is their weighted sum."""
-        if self.metric == "cosine":
-            return {"rank": 1.0}
-        r, w, p = self.rank_weight, self.global_weight, self.precision_weight
-        if p is None:
-            p = self._default_precision if r is None or w is None else 0.0
-        r = self._default_rank if r is None else r
-        w = self._default_global if w is None else w
-        local = float(self.preserve == "distances")
-        named = {"local": local, "precision": p, "rank": r, "global": w}
-        return {name: weight / (1 + w) for name, weight in named.items()}
+        named = {**self.form.weights, **self._own_weights}
+        return {name: named.get(name, 0.0) / (1 + self.global_weight) for name in self.form.terms}
+
+    @property
+    def _own_weights(self) -> dict[str, float]:
+        return {name: getattr(self, f"{name}_weight") for name in _WEIGHTED}
 
     def forward(self, z: ZLike, batch: BatchLike | None = None) -> Tensor:
         """The loss of ``z``, a scalar in float32 or float64.
@@ -246,12 +193,12 @@ class GeometryPreservingLoss(Reporting):
                 start raise an error.
         """
         self._check_settings()
-        step = self._read(z, batch, may_draw=self.training and self.estimator == "stress")
+        step = self._read(z, batch, may_draw=self.training and self.form.draws_rows)
         if step.z.size(0) == 0:
             return step.z.sum()
         self._count_pairs(step)
         parts = [
-            weight * self._report(name, self._term(name, step, batch))
+            weight * self._report(name, self._term(name, step))
             for name, weight in self.weights.items()
             if weight
         ]
@@ -267,7 +214,7 @@ class GeometryPreservingLoss(Reporting):
         if step.z.size(0) == 0:
             return {name: step.z.sum() for name in self.weights}
         self._count_pairs(step)
-        return {name: self._term(name, step, batch) for name in self.weights}
+        return {name: self._term(name, step) for name in self.weights}
 
     def per_node(self, z: ZLike, batch: BatchLike | None = None) -> Tensor:
         """The local term of each row that the loss reads. Their mean is the local term.
@@ -278,27 +225,21 @@ class GeometryPreservingLoss(Reporting):
         if step.z.size(0) == 0:
             return step.z.sum(1)
         with full_precision(step.z):
-            if self.metric != "cosine":
-                return self._local(step)
-            _, in_order, order = cosine_rank(step, self.temperature or TEMPERATURE)
-            return in_order[order.argsort()]
+            return self.form.by_node(step)
 
     def scale(self, z: ZLike, batch: BatchLike | None = None) -> float:
         """The s for which s·‖z_i − z_j‖ best matches the distances of near pairs.
 
         With ``metric="linf"`` and its default target, it matches those of all pairs instead.
         """
-        if self.metric == "cosine":
+        if self.form.is_by_angle:
             raise ValueError("Angles are not path lengths, so metric='cosine' gives z no scale.")
         step = self._read(z, batch)
+        # A copy of the block, without the kernel that it keeps for the loss's own bandwidth.
+        step.block, step.settings = replace(step.block), step.settings._replace(bandwidth=None)
+        is_by_target = self._source.has_true_target and self.global_weight != 0
         with full_precision(step.z), torch.no_grad():
-            if self._source.has_true_target and self.global_weight != 0:
-                target = self._source.target(step.z, step.block, batch)
-                scale = float(scale_to_target(step, target))
-            else:
-                block = replace(step.block)  # without the kernel that it keeps for the bandwidth
-                step = Step(step.z, block, bandwidth=None, metric=self.metric, training=False)
-                scale = float(stress(step)[1] * (step.kernel.unit / step.scaled[0]))
+            scale = float((scale_to_target if is_by_target else near_scale)(step))
         if not 0 < scale < math.inf:
             raise ValueError("z has no scale: it is constant or not finite, or holds no near pair.")
         return scale
@@ -328,23 +269,19 @@ class GeometryPreservingLoss(Reporting):
         guard.count_pairs(block.index, block.distance, reach, block.sampled, self._tally)
 
     def _check_settings(self) -> None:
-        for name in ("rank_weight", "global_weight", "precision_weight"):
-            if getattr(self, name) is not None:
-                _checks.positive(name, getattr(self, name), or_zero=True)
-        weights = self.rank_weight, self.global_weight, self.precision_weight or 0
-        if self.metric == "cosine" and weights != (1, 0, 0):
-            raise ValueError(
-                "metric='cosine' has one term, and so no weights. Leave them out, and multiply "
-                "the loss instead."
-            )
+        for name, weight in self._own_weights.items():
+            _checks.positive(f"{name}_weight", weight, or_zero=True)
+            if len(self.form.terms) == 1 and weight != self.form.weights.get(name, 0):
+                raise ValueError(
+                    f"metric={self.metric!r} has one term, and so no weights. Leave them out, and "
+                    "multiply the loss instead."
+                )
         if self.temperature is not None and not LEAST_TEMPERATURE <= self.temperature < math.inf:
             raise ValueError(
                 f"temperature must be {LEAST_TEMPERATURE} or more, not {self.temperature!r}."
             )
-        if self.preserve == "neighbors" and self.rank_weight == 0 == self.global_weight:
-            raise ValueError(
-                "preserve='neighbors' has no local term, so it needs a weight above 0."
-            )
+        if not any(self.weights.values()):
+            raise ValueError("This form has no local term, so it needs a weight above 0.")
 
     def _read(self, z: ZLike, batch: BatchLike | None, may_draw: bool = False) -> Step:
         """The rows of ``z`` that count, in full precision, and their block of the table."""
@@ -358,37 +295,12 @@ class GeometryPreservingLoss(Reporting):
                 )
         rows, block = self._source.read(z, batch, self._tally, may_draw)
         rows = rows.float() if rows.dtype.itemsize < 4 else rows
-        rows = rows if self.metric == "cosine" else FirstOrder.apply(rows)
-        return Step(rows, block, self.bandwidth, self.metric, self.training)
+        rows = rows if self.form.is_by_angle else FirstOrder.apply(rows)
+        settings = Settings(
+            self.metric, self.bandwidth, self.temperature, self.centered, self.training
+        )
+        return Step(rows, block, settings, lambda: self._source.target(rows, block, batch))
 
-    def _term(self, name: str, step: Step, batch: BatchLike | None) -> Tensor:
+    def _term(self, name: str, step: Step) -> Tensor:
         with full_precision(step.z):
-            if self.metric == "cosine":
-                return cosine_rank(step, self.temperature or TEMPERATURE)[0]
-            if name == "local":
-                return stress(step)[0] if self.estimator == "stress" else self._local(step).mean()
-            if name == "precision":
-                return precision(step)
-            if name == "rank":
-                return distance_rank(step) if self.preserve == "distances" else neighbor_rank(step)
-            target = step.constant("target", lambda: self._source.target(step.z, step.block, batch))
-            has_pairs = step.constant("has_pairs", lambda: step.block.present.any(1).any())
-            if self.preserve == "distances":
-                return has_pairs * misalignment(step, target)
-            return has_pairs * decorrelation(step, target)
-
-    def _local(self, step: Step) -> Tensor:
-        """The local term by row."""
-        if self.estimator == "stress":
-            return stress_by_node(step)
-        if self.estimator == "normalized":
-            return normalized(step.z, step.block.index, step.kernel)
-        assert self.bandwidth is not None
-        if (whole := self._source.transition) is None:
-            by_row = batch_kernel(step.z, step.block, self.bandwidth)
-        else:
-            by_row = laplacian_slicing(step.z, step.block, whole, self.bandwidth, self.centered)
-        if step.block.is_padding is None:
-            return by_row
-        counts = (~step.block.is_padding).to(by_row)
-        return by_row * counts / counts.mean()
+            return self.form.terms[name](step)

@@ -1,4 +1,4 @@
-"""What the loss works out once: its table, bandwidth, target and default weights."""
+"""What the loss works out once: its table, bandwidth, target and default rank weight."""
 
 import math
 import warnings
@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_ggae._devices import as_float64
+from pyg_ggae._linalg import principal_axes
 from pyg_ggae.graph.reading.names import by_node
-from pyg_ggae.graph.search.sampled import as_float64
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.nearest import DEFAULT_K
-from pyg_ggae.graph.table.target import principal_axes
 from pyg_ggae.loss.kernel import REACH
 from pyg_ggae.typing import ArrayLike, GraphLike
 
@@ -28,9 +28,6 @@ def build_table(
     options: dict[str, Any],
 ) -> tuple[Geodesics | None, float | None]:
     """Returns the table and the bandwidth. ``exact`` asks for all that one global kernel sees."""
-    if options and (graph is None or isinstance(graph, Geodesics)):
-        owner = "AddGeodesics" if graph is None else "Geodesics"
-        raise ValueError(f"The searches are already set up. Pass {', '.join(options)} to {owner}.")
     if graph is None:
         if exact and bandwidth is None:
             raise ValueError(
@@ -76,7 +73,7 @@ def checked_target(target: ArrayLike, table: Geodesics | None, turns: bool) -> T
             f"target must have shape [{table.num_nodes}, m], with a row of coordinates for each "
             f"node, not {list(values.shape)}."
         )
-    joined = has_edges(table).numpy(force=True)
+    joined = table.has_edges.numpy(force=True)
     if len(bad := np.flatnonzero(joined & ~np.isfinite(values).all(1))):
         raise ValueError(
             f"target is NaN or infinite for {len(bad)} nodes (first: node {bad[0]}). Fill those "
@@ -92,11 +89,6 @@ def checked_target(target: ArrayLike, table: Geodesics | None, turns: bool) -> T
     true = length[np.isfinite(length)].sum(dtype=np.float64)
     own = np.linalg.norm(turned[nearest] - turned, axis=1).sum()
     return torch.from_numpy(turned * (true / own if true and own else 1)).float()
-
-
-def has_edges(table: Geodesics) -> Tensor:
-    """Which nodes do. Held-out nodes have none."""
-    return table.component_size[table.component] > 1
 
 
 def report_cutoff(
@@ -135,28 +127,14 @@ def _rows_with_lengths(table: Geodesics, bandwidth: float | None) -> Tensor:
     return rows
 
 
-def default_weights(estimator: str, preserve: str, metric: str) -> tuple[float, float, float]:
-    """r, w and p."""
-    if metric == "cosine":
-        return 1.0, 0.0, 0.0
-    if preserve == "neighbors":
-        return 1.0, 0.6, 0.0
-    if metric == "linf":  # its target has nearly true distances, which the other terms would spoil
-        return 0.0, 100.0, 0.0
-    if estimator == "stress":
-        # r / w trades near pairs for far ones. On small worlds, this ratio keeps both scores about
-        # as well as a layout that is free to choose every coordinate.
-        return 0.7, 10.0, 2.0
-    return 0.0, 4.0 if estimator == "normalized" else 0.0, 0.0
-
-
-def rank_share(target: Tensor, spacing: Tensor) -> float:
+def rank_share(target: Tensor, table: Geodesics) -> float:
     """The factor that lowers the default r on a wide graph. ``target`` is in units of length.
 
     The rank term's force grows as 1 / spacing, and the global term's as 1 / radius. At the full r,
     the layers of a large, folded sheet cannot pass through each other. Making up for the whole
     ratio would cost road networks their recall, so this takes its square root.
     """
-    radius = float(target.cpu().norm(dim=1).double().square().mean().sqrt())
-    full = _SMALL_WORLD_RADIUS * float(spacing.median())
+    joined = table.has_edges
+    radius = float(target.cpu()[joined.cpu()].norm(dim=1).double().square().mean().sqrt())
+    full = _SMALL_WORLD_RADIUS * float(table.spacing[joined].median())
     return (full / max(radius, full)) ** 0.5

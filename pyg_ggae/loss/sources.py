@@ -8,18 +8,21 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_ggae import layout
 from pyg_ggae._devices import send
+from pyg_ggae.forms import Form
 from pyg_ggae.graph.landmarks.isomap import WIDTH
+from pyg_ggae.graph.reading.directions import require_two_way
 from pyg_ggae.graph.reading.ids import FOREIGN_IDS
-from pyg_ggae.graph.reading.read import MATRICES, connectivity
-from pyg_ggae.graph.search.sampled import stacked
+from pyg_ggae.graph.reading.read import MATRICES, connectivity, stacked
 from pyg_ggae.graph.table.attached import components, is_attached, is_displaced
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.spacing import NEIGHBORS
 from pyg_ggae.loss import guard
 from pyg_ggae.loss.block import Block, pick, table_block
+from pyg_ggae.loss.numerics import extent
 from pyg_ggae.loss.rows import Rows, Selection, readable_rows, require_rows
-from pyg_ggae.loss.setup import has_edges, report_cutoff
-from pyg_ggae.loss.terms.alignment import Target
+from pyg_ggae.loss.setup import report_cutoff
+from pyg_ggae.loss.step import Target
+from pyg_ggae.loss.terms.distortion import transitions
 from pyg_ggae.typing import BatchLike, Kind, PyGData, ZLike
 
 MOST_READ = 2**19  # training on a full graph with more nodes reads a sample of half this many rows
@@ -31,20 +34,25 @@ class TableSource:
     def __init__(
         self,
         geodesics: Geodesics,
-        *,
+        form: Form,
         given_target: Tensor | None,
-        target_size: float | None,
-        transition: Tensor | None,
-        metric: str,
+        bandwidth: float | None,
+        has_global: bool,
         on_host: bool | None,
         check_graph: bool,
     ) -> None:
-        self.transition = transition  # the whole graph's, for the slicing estimator
-        self.has_true_target = metric == "linf" and given_target is None  # in the graph's unit
+        require_two_way(geodesics.is_directed and not form.has_rotations)
+        self.has_true_target = not form.has_rotations and given_target is None  # in true lengths
         self._layouts: dict[int, Tensor] = {}  # those targets, by width
-        self._metric = metric
+        self._form, self._transition, target_size = form, None, None
+        if has_global and form.has_rotations:  # searches now, and not in a step
+            shape = geodesics.coordinates if given_target is None else given_target
+            target_size = float(extent(shape))
+        if form.is_sliced and bandwidth:
+            whole = table_block(geodesics, geodesics.device)
+            self._transition = transitions(whole, bandwidth, torch.float32)
         self._check_graph = check_graph
-        self._has_edges = has_edges(geodesics).cpu()
+        self._has_edges = geodesics.has_edges.cpu()
         counts = geodesics.type_counts
         self._first_id = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
         self._geodesics, self._table, self._given_target = geodesics, geodesics, given_target
@@ -55,7 +63,7 @@ class TableSource:
         self._frame, self._num_frames = None, 1 if given_target is not None else len(sizes)
         if len(geodesics.component_size) > 1:  # a given target has one frame for all components
             frame = geodesics.component * (given_target is None)
-            self._frame = torch.where(has_edges(geodesics), frame, -1)
+            self._frame = torch.where(geodesics.has_edges, frame, -1)
         self._follow(geodesics.device)
 
     def rows(self, z: ZLike, batch: BatchLike | None) -> Selection | dict[Kind, Selection]:
@@ -79,7 +87,7 @@ class TableSource:
                 return whole, self._whole_block(whole)
             n_id = _drawn_rows(self._table)
             drawn = whole.index_select(0, send(n_id, whole.device))
-            return drawn, table_block(self._table, whole.device, n_id, sampled=True)
+            return drawn, self._block(whole.device, n_id, sampled=True)
 
         is_bare = not isinstance(batch, (Data, HeteroData))
         parts, ids, sampled = [], [], False
@@ -92,18 +100,25 @@ class TableSource:
         if not is_bare:
             self._require_own_batch(batch, tally)
         read, n_id = (each[0] if len(each) == 1 else torch.cat(each) for each in (parts, ids))
-        block = table_block(self._table, read.device, n_id, sampled)
+        block = self._block(read.device, n_id, sampled)
         if isinstance(batch, Data) and "is_padding" in batch.stores[0]:
             block.mark_padding(send(batch.is_padding[: n_id.size(0)], read.device))
         return read, block
 
+    def _block(
+        self, device: torch.device, n_id: Tensor | None = None, sampled: bool = False
+    ) -> Block:
+        block = table_block(self._table, device, n_id, sampled)
+        block.transition = self._transition
+        return block
+
     def _whole_block(self, z: Tensor) -> Block:
         """Training on the full graph reuses one block, and so all that was worked out from it."""
         if not (guard.has_values(z) and z.requires_grad and z.device == self._table.device):
-            return table_block(self._table, z.device)
+            return self._block(z.device)
         kind = z.device, z.dtype, z.size(1)
         if self._whole is None or self._whole[0] != kind:
-            self._whole = kind, table_block(self._table, z.device)
+            self._whole = kind, self._block(z.device)
         return self._whole[1]
 
     def _by_type(self, z: ZLike, batch: BatchLike | None) -> list[tuple[Kind, Tensor, Rows]]:
@@ -163,7 +178,7 @@ class TableSource:
             coordinates = self._layouts[z.size(1)]
         elif coordinates is None:
             coordinates = self._table.coordinates
-        elif self._metric == "linf" and coordinates.size(1) != z.size(1):
+        elif not self._form.has_rotations and coordinates.size(1) != z.size(1):
             raise ValueError(
                 f"z has {z.size(1)} columns and the target {coordinates.size(1)}. The maximum norm "
                 "has no rotations, so give them the same axes."
@@ -175,7 +190,7 @@ class TableSource:
     @torch.compiler.assume_constant_result
     def _lay_out(self, width: int) -> None:
         if width not in self._layouts:
-            found = layout.coordinates(self._geodesics, width, metric="linf")
+            found = layout.coordinates(self._geodesics, width, metric=self._form.metric)
             self._layouts[width] = found.to(self._table.device)
 
     @torch.compiler.assume_constant_result
@@ -187,8 +202,8 @@ class TableSource:
         home = torch.device("cpu") if on_host else device
         self._device, table = device, self._geodesics
         self._table = table if table.device == home else table.to(home)
-        by_node = self._frame, self._given_target, self.transition
-        self._frame, self._given_target, self.transition = (
+        by_node = self._frame, self._given_target, self._transition
+        self._frame, self._given_target, self._transition = (
             None if part is None else part.to(home) for part in by_node
         )
         self._layouts = {width: found.to(home) for width, found in self._layouts.items()}
@@ -214,15 +229,18 @@ def _drawn_rows(table: Geodesics) -> Tensor:
 class AttachedSource:
     """Batches of graphs that went through ``AddGeodesics``, with the methods of ``TableSource``.
 
-    Given the ``exact_bandwidth`` of one of the paper's estimators, it checks on the first batch
-    that the rows are long enough for that kernel.
+    For the paper's estimators, it checks on the first batch that the rows hold all of the kernel.
     """
 
     has_true_target = False
-    transition = None  # whole graphs leave nothing to slice
 
-    def __init__(self, exact_bandwidth: float | None) -> None:
-        self._unchecked_bandwidth = exact_bandwidth
+    def __init__(self, form: Form, bandwidth: float | None, has_global: bool) -> None:
+        if has_global and not form.has_rotations:
+            raise ValueError(
+                "AddGeodesics stores no target for metric='linf'. Pass global_weight=0, or build "
+                "the loss from a Batch of all the graphs."
+            )
+        self._unchecked_bandwidth = bandwidth if form.is_papers else None
 
     def rows(self, z: ZLike, batch: BatchLike | None) -> slice:
         return slice(None)

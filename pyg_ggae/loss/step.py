@@ -1,7 +1,7 @@
 """What the terms of one call share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,25 @@ from pyg_ggae.loss.ops.differences import pair_distances
 _T = TypeVar("_T")
 
 
+class Target(NamedTuple):
+    """The coordinates that a block's rows are compared with."""
+
+    coordinates: Tensor  # [b, m], the widest axes first
+    frame: Tensor | None  # [b] labels of the rows that move as one, or −1; None if all do
+    num_frames: int  # a bound on the number of labels, −1 aside, that occur twice
+    size: float | None = None  # the ``extent`` of all coordinates, if it is known
+
+
+class Settings(NamedTuple):
+    """Those of the loss that its terms read."""
+
+    metric: str
+    bandwidth: float | None
+    temperature: float | None
+    centered: bool
+    training: bool
+
+
 class Step:
     """The rows ``z`` with their ``block``. The rest is computed when a term first asks for it.
 
@@ -22,10 +41,9 @@ class Step:
     """
 
     def __init__(
-        self, z: Tensor, block: Block, bandwidth: float | None, metric: str, training: bool
+        self, z: Tensor, block: Block, settings: Settings, find_target: Callable[[], Target]
     ) -> None:
-        self.z, self.block, self.bandwidth, self.metric = z, block, bandwidth, metric
-        self._training = training
+        self.z, self.block, self.settings, self._find_target = z, block, settings, find_target
         self._shared: dict[str, Any] = {}
 
     def shared(self, name: str, compute: Callable[[], _T]) -> _T:
@@ -43,8 +61,16 @@ class Step:
     @property
     def kernel(self) -> LocalKernel:
         return self.constant(
-            "kernel", lambda: local_kernel(self.block, self.bandwidth, self.z.dtype)
+            "kernel", lambda: local_kernel(self.block, self.settings.bandwidth, self.z.dtype)
         )
+
+    @property
+    def target(self) -> Target:
+        return self.constant("target", self._find_target)
+
+    @property
+    def has_pairs(self) -> Tensor:
+        return self.constant("has_pairs", lambda: self.block.present.any(1).any())
 
     @property
     def scaled(self) -> tuple[Tensor, Tensor]:
@@ -54,7 +80,7 @@ class Step:
 
     def distances(self, index: Tensor) -> Tensor:
         """The distances in the scaled z from each row to the rows in its row of ``index``."""
-        return pair_distances(self.scaled[1], index, self.metric)
+        return pair_distances(self.scaled[1], index, self.settings.metric)
 
     @property
     def near(self) -> tuple[Tensor, Tensor]:
@@ -69,7 +95,7 @@ class Step:
 
     def _new_draw(self) -> Tensor:
         size, device, n_id = self.z.size(0), self.z.device, self.block.n_id
-        if self._training:
+        if self.settings.training:
             return torch.randint(2**31, (size,), device=device)
         mixed = torch.arange(size, device=device) if n_id is None else send(n_id, device)
         for factor in (0x2545F491, 0x2C1B3C6D, 0x297A2D39):

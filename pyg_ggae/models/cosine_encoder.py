@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from pyg_ggae._linalg import widest_axes
 from pyg_ggae.graph.reading.features import Features, dense_rows
 from pyg_ggae.models.feature_encoder import FeatureScaling, sparse_minus
 
@@ -41,6 +42,10 @@ class CosineEncoder(nn.Module):
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float32))
 
+    @classmethod
+    def sized_for(cls, weights: dict[str, Tensor]) -> "CosineEncoder":
+        return cls(len(weights["components.axes"]), len(weights["centre"])).eval()
+
     def forward(self, x: Tensor) -> Tensor:
         return self.from_components(self.components(x))
 
@@ -55,7 +60,7 @@ class CosineEncoder(nn.Module):
         spread = components.std(0)
         # A component that hardly varies holds rounding errors alone.
         self.whitening.copy_(_DETAIL / spread.clamp(min=0.01 * float(spread.max())))
-        self.axes.copy_(_widest_first(self._joined(components))[:, : len(self.centre)])
+        self.axes.copy_(widest_axes(self._joined(components))[:, : len(self.centre)])
 
     def _joined(self, components: Tensor) -> Tensor:
         learned = normalize(self.layers(components) - self.centre)
@@ -97,7 +102,7 @@ class PrincipalComponents(nn.Module):
             axes = torch.linalg.qr(rows.t() @ (found - found.mean(0))).Q
         found = rows @ axes
         centred = found - found.mean(0)
-        turn = _widest_first(centred) / centred.square().mean().sqrt().clamp(min=1e-12)
+        turn = widest_axes(centred) / centred.square().mean().sqrt().clamp(min=1e-12)
         self.axes.copy_(axes @ turn)
         self.mean.copy_(found.mean(0) @ turn)
         return self
@@ -137,11 +142,6 @@ def _sample(rows: np.ndarray) -> np.ndarray:
 def _bounded(rows: Tensor) -> Tensor:
     """Long rows at unit length. Short ones stay shorter, or two features would be one angle."""
     return rows * (1 + (rows * rows).sum(1).to_dense()).rsqrt()[:, None]
-
-
-def _widest_first(centred: Tensor) -> Tensor:
-    """The principal axes of ``centred``, as columns."""
-    return torch.linalg.eigh((centred.T @ centred).double()).eigenvectors.flip(1).float()
 
 
 class _Noise(nn.Module):

@@ -32,6 +32,10 @@ class FeatureEncoder(nn.Module):
         self.layers = nn.Sequential(*layers, nn.Linear(width, dim, bias=False, dtype=torch.float32))
         self.register_buffer("shift", torch.zeros(dim, dtype=torch.float32))
 
+    @classmethod
+    def sized_for(cls, weights: dict[str, Tensor]) -> "FeatureEncoder":
+        return cls(len(weights["scaling.unit"]), len(weights["shift"]))
+
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(self.scaling(x)) + self.shift
 
@@ -41,14 +45,6 @@ class FeatureEncoder(nn.Module):
         weight = self.get_parameter(f"layers.{len(self.layers) - 1}.weight")
         weight.copy_(rotation.T.float() @ weight)
         self.shift.copy_(self.shift @ rotation.float() + shift)
-
-
-def from_version_1(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The state of a ``FeatureEncoder`` that file format 1 stored with a mean and a spread."""
-    scaling = FeatureScaling(len(state["mean"])).state_dict(prefix="scaling.")
-    scaling.update({"scaling.origin": state["mean"], "scaling.unit": state["spread"]})
-    layers = {name: value for name, value in state.items() if name.startswith("layers.")}
-    return {**scaling, **layers, "shift": torch.zeros(len(state["layers.6.weight"]))}
 
 
 class FeatureScaling(nn.Module):

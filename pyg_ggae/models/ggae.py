@@ -8,7 +8,7 @@ from torch.nn.functional import cosine_similarity, mse_loss
 from torch_geometric.data import Data
 from torch_geometric.nn.inits import reset
 
-from pyg_ggae import _checks
+from pyg_ggae import _checks, _migrations
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.rows import Selection, require_batch_features
@@ -99,7 +99,7 @@ class GGAE(Reporting):
         geometry = self.geometry(z, batch)
         rows, wanted = self._scored(z, x, batch)
         moments, variance = (self.code_mean, self.code_variance), None
-        if self.geometry.scale_free and self.geometry.metric != "cosine":
+        if self.geometry.scale_free and not self.geometry.form.is_by_angle:
             shifted = wanted.detach() - wanted[:1].detach()  # exactly 0 for constant features
             variance = mse_loss(shifted, shifted.mean(0).expand_as(wanted))  # var(0) is far slower
             variance = torch.where(variance > 0, variance, 1.0)
@@ -127,7 +127,7 @@ class GGAE(Reporting):
     def _error(self, decoded: Tensor, x: Tensor, rows: Selection, wanted: Tensor) -> Tensor:
         require_same_shape(decoded[: len(x)], x)
         decoded = decoded[: len(x)][rows].to(wanted.dtype)
-        if self.geometry.metric != "cosine":
+        if not self.geometry.form.is_by_angle:
             return mse_loss(decoded, wanted)
         return 1 - cosine_similarity(decoded.flatten(1), wanted.flatten(1)).mean()
 
@@ -155,10 +155,8 @@ class GGAE(Reporting):
         self.register_buffer("num_batches", torch.tensor(0))
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
-        """A decoder that was saved without moments read ``z`` as it was, and still does."""
-        state.setdefault(f"{prefix}code_variance", torch.tensor(_SIZE**2))
-        state.setdefault(f"{prefix}num_batches", torch.tensor(2**40))
-        mean = state.setdefault(f"{prefix}code_mean", torch.zeros(1))
+        _migrations.add_code_moments(state, prefix)
+        mean = state[f"{prefix}code_mean"]
         self.code_mean = self.code_mean.new_empty(mean.shape)
         super()._load_from_state_dict(state, prefix, *args)
 

@@ -4,15 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pyg_ggae._devices import as_float64
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.graph.search.sampled import (
-    Scored,
-    SourceDistances,
-    as_float64,
-    few_sources,
-    reached,
-)
+from pyg_ggae.metrics.sources import Scored, SourceDistances, few_sources, reached
 from pyg_ggae.plot.canvas import axes
 from pyg_ggae.typing import ArrayLike, GraphLike
 

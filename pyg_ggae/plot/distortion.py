@@ -8,8 +8,8 @@ from pyg_ggae import _checks
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.graph.search.sampled import Scored, SourceDistances, few_sources
 from pyg_ggae.graph.table.nearest import nearest_arrays
+from pyg_ggae.metrics.sources import Scored, SourceDistances, few_sources
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import GraphLike
 

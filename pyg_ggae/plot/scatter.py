@@ -6,9 +6,10 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_ggae._devices import as_float64
 from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.read import read_edges
-from pyg_ggae.graph.search.sampled import as_float64, as_rows
+from pyg_ggae.metrics.sources import as_rows
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
 from pyg_ggae.typing import Colors
 

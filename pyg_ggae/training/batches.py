@@ -38,12 +38,11 @@ class Batches:
             members = nodes[labels.argsort(stable=True)].split(sizes)
             self._total, self._count = len(sizes), max(1, size * len(sizes) // len(labels))
             self._collate = lambda chosen: torch.cat([members[i] for i in chosen.tolist()])
-        elif geometry and table and geometry.estimator in ("stress", "normalized"):
-            # A metric takes more pairs to see than a length. With one companion each, every near
-            # pair of a validation batch has a held-out node. The cosine form draws only one.
-            companions = 3 if training and geometry.metric != "cosine" else 1
-            companions = 16 if geometry.estimator == "normalized" else companions
-            companions = min(companions, table.index.size(1))
+        elif geometry and table and (wanted := geometry.form.num_companions):
+            # With one companion each, every near pair of a validation batch has a held-out node.
+            # A form that can sample its rows needs no more.
+            is_enough = not training and geometry.form.draws_rows
+            companions = 1 if is_enough else min(wanted, table.index.size(1))
             self._count = max(1, size // (1 + companions))
             graph, allowed = Data(num_nodes=len(mask)), mask if training else None
             loader = GeodesicLoader(

@@ -26,16 +26,14 @@ def takes_edges(encoder: nn.Module) -> bool:
     )
 
 
-def takes_ids(encoder: nn.Module, num_nodes: int) -> bool:
-    """Whether ``encoder`` has a row of weights for each node, or looks up whole numbers."""
-    for module in encoder.modules():
-        if isinstance(module, (nn.Embedding, nn.EmbeddingBag)):
-            return True
-        is_layer = hasattr(module, "in_features") or hasattr(module, "in_channels")
-        tables = [] if is_layer else list(module.parameters(recurse=False))
-        if any(table.dim() == 2 and len(table) == num_nodes for table in tables):
-            return True
-    return False
+def looks_up(encoder: nn.Module) -> bool:
+    """Whether ``encoder`` has an embedding table, and so takes whole numbers as they are."""
+    return any(isinstance(part, (nn.Embedding, nn.EmbeddingBag)) for part in encoder.modules())
+
+
+def are_ids(x: Features) -> bool:
+    """A vector of int64 names a row of weights for each node, as ``torch.arange(N)`` does."""
+    return isinstance(x, Tensor) and x.dim() == 1 and x.dtype == torch.int64
 
 
 class Inputs:
@@ -61,9 +59,8 @@ class Inputs:
             graph = Data(edge_index=edge_index, num_nodes=self.num_nodes)
             self._sampler = GeodesicSampler(graph, None, None, num_neighbors, None)
         is_whole = isinstance(x, Tensor) and not x.is_floating_point()
-        self._keeps_type = isinstance(encoder, (FeatureEncoder, CosineEncoder)) or (
-            is_whole and takes_ids(encoder, self.num_nodes)
-        )
+        self._keeps_type = isinstance(encoder, (FeatureEncoder, CosineEncoder))
+        self._keeps_type |= are_ids(x) or (is_whole and looks_up(encoder))
         if not self._keeps_type:
             self._require_precision()
 

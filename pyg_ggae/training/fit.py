@@ -21,7 +21,7 @@ from pyg_ggae._jit import progress_bars
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.features import as_features, dense_rows
 from pyg_ggae.graph.reading.ids import as_mask
-from pyg_ggae.loader.forms import with_edge_index
+from pyg_ggae.loader.formats import with_edge_index
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.reporting import reported_terms
 from pyg_ggae.training.batches import Batches

@@ -205,7 +205,7 @@ def test_fit_unrolls_the_swiss_roll_and_leaves_the_weight_as_it_was(device):
     model = GGAE(*small(data.x, 2, 2), geometry, alpha=3).to(device)
     fit(model, data, steps=500, batch_size=500, lr=5e-3)
     assert metrics.evaluate(model.encode(unseen.x.to(device)), unseen.distances())["knn"] > 0.97
-    assert geometry.global_weight is None
+    assert geometry.global_weight == 10
 
 
 def test_a_constant_rate_is_plain_adam():

@@ -193,7 +193,8 @@ def test_queries_and_scores_go_by_angle():
 @pytest.mark.parametrize(("metric", "order"), [("l2", 2), ("linf", torch.inf)])
 def test_neighbours_of_codes_in_the_other_metrics(metric, order):
     z, codes = torch.randn(30, 3), torch.randn(4, 3)
-    result = Embedding(z, z[:, 0], path(9).edge_index, None, 1.0, metric=metric)
+    result = pyg_ggae.embed(path(30), 3, metric=metric, steps=1)
+    result.z = z
     expected = torch.cdist(codes, z, order).topk(5, largest=False).indices
     assert torch.equal(result.neighbors(z=codes, k=5), expected)
 

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from pyg_ggae import Geodesics, _checkpoint, embed, metrics
 from pyg_ggae.datasets import SwissRoll
-from pyg_ggae.transforms import KNNGraph
+from pyg_ggae.transforms import AddLandmarkPE, KNNGraph
 
 
 def lattice(side=20):
@@ -82,7 +82,7 @@ def test_clusters_never_overlap(method, apart):
     parts = [plane(150, 10, seed) for seed in range(3)]
     data = Batch.from_data_list(parts)
     data.x = torch.cat([data.x, apart * data.batch[:, None]], 1)
-    result = embed(data, 3, method=method, steps=200)
+    result = embed(data, 3, method=method, steps=200, overlay=method == "encoder" or None)
     assert torch.cdist(result.z, result.z)[data.batch[:, None] != data.batch].min() > 0.05
     assert ("overlays" in repr(result)) == (method == "encoder")
     if method == "auto":
@@ -106,7 +106,9 @@ def test_an_encoder_may_overlay_the_graphs_of_a_batch():
     angle = 2 * torch.pi * (torch.arange(12) + torch.rand(30, 1) + 0.2 * torch.randn(30, 12)) / 12
     data = Batch.from_data_list([path(12, closed=True)] * 30)
     x = torch.stack([angle.cos(), angle.sin()], 2).flatten(0, 1)
-    result = embed(data, x=x, method="encoder", steps=200)
+    with pytest.raises(ValueError, match="overlay=True"):
+        embed(data, x=x, method="encoder")
+    result = embed(data, x=x, method="encoder", steps=200, overlay=True)
     assert result.quality["components"] == 30
     assert metrics.recall(result.transform(x), data, k=4) > 0.9
 
@@ -149,12 +151,14 @@ def test_own_gnn(num_neighbors):
         result.transform(data.x)
 
 
-def test_a_sampling_gnn_needs_no_features_and_never_sees_the_whole_graph():
+def test_a_sampling_gnn_on_positions_never_sees_the_whole_graph():
     data, gnn, sizes = lattice(90), GraphSAGE(4, 2, 1), []
     gnn.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
-    result = embed(
-        Data(edge_index=data.edge_index, num_nodes=8100), encoder=gnn, steps=150, num_neighbors=[2]
-    )
+    data = Data(edge_index=data.edge_index, num_nodes=8100)
+    with pytest.raises(ValueError, match="AddLandmarkPE"):
+        embed(data, encoder=gnn)
+    x = AddLandmarkPE(4)(data).landmark_pe
+    result = embed(data, x=x, encoder=gnn, steps=150, num_neighbors=[2])
     assert result.quality["spearman"] > 0.9
     assert max(sizes) < 4000
 
@@ -164,6 +168,28 @@ def test_own_encoder_on_node_ids():
     assert (
         metrics.evaluate(embed(path(30), encoder=encoder, steps=200).z, path(30))["spearman"] > 0.98
     )
+
+
+def test_an_encoder_with_a_bare_row_for_each_node_gets_the_ids_that_it_is_given():
+    class Rows(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rows = torch.nn.Parameter(0.01 * torch.randn(30, 2))
+
+        def forward(self, ids):
+            return self.rows[ids]
+
+    with pytest.raises(ValueError, match=r"x=torch\.arange"):
+        embed(path(30), encoder=Rows())
+    assert embed(path(30), x=torch.arange(30), encoder=Rows(), steps=200).quality["spearman"] > 0.98
+
+
+def test_an_encoder_copies_a_layout_of_neighbours():
+    data = plane(300)
+    layout = embed(data, preserve="neighbors")
+    result = embed(data, preserve="neighbors", method="encoder", steps=300)
+    assert_close(result.transform(data.x), result.z, atol=1e-4, rtol=0)
+    assert (result.z - layout.z).norm() < 0.1 * (layout.z - layout.z.mean(0)).norm()
 
 
 def test_seed_and_untouched_input():

@@ -168,7 +168,15 @@ def test_any_encoder_can_be_trained_in_it():
     assert metrics.distortion(geometry.scale(z) * z, data, "linf") < 0.02
 
 
-def test_the_stock_encoder_places_new_points_in_it():
+def test_the_stock_encoder_follows_it():
+    data = plane(300)
+    result = embed(data, 8, metric="linf", method="encoder", steps=400)
+    assert result.method == "encoder"
+    assert_close(result.scale * result.encoder(data.x), result.z, atol=1e-4, rtol=0)
+    assert metrics.distortion(result, data) < 0.06
+
+
+def test_new_points_are_placed_in_it_by_their_features():
     data = plane(300)
     result = embed(data, 8, metric="linf", steps=400)
     assert metrics.distortion(result.transform(data.x), data, "linf") < 0.06

@@ -16,7 +16,7 @@ from pyg_ggae._devices import send
 from pyg_ggae.graph.table import geodesics
 from pyg_ggae.loss import numerics
 
-FORMS = [*ESTIMATORS, "neighbors", "cosine"]
+FORMS = [*ESTIMATORS, "neighbors", "cosine", "linf"]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -82,17 +82,21 @@ def test_training_never_waits_between_two_checks(call, home, pretend, monkeypatc
     assert waits(6) == waits(8)
 
 
-@pytest.mark.parametrize(("call", "documented"), [("full", 299), ("loader", 387)])
-def test_a_step_has_no_more_operations_than_the_manual_says(call, documented, pretend):
-    data = plane(1000)
-    geometry, batch = GeometryPreservingLoss(data), None
-    if call == "loader":
-        batch = next(iter(GeodesicLoader(data, geometry.geodesics, batch_size=300))).to("pretend")
-    z = torch.randn(1000 if batch is None else batch.num_nodes, 32, device="pretend")
-    for _ in range(6):
-        pretend.operations.clear()
-        torch.autograd.grad(geometry(z.requires_grad_(), batch), z)
-    assert pretend.operations.total() <= documented, pretend.operations
+@pytest.mark.parametrize("call", ["full", "loader"])
+def test_a_steps_operations_do_not_grow_with_its_size(call, pretend):
+    def count(size):
+        data = plane(size)
+        geometry, batch = GeometryPreservingLoss(data), None
+        if call == "loader":
+            loader = GeodesicLoader(data, geometry.geodesics, batch_size=size // 3)
+            batch = next(iter(loader)).to("pretend")
+        z = torch.randn(size if batch is None else batch.num_nodes, 32, device="pretend")
+        for _ in range(6):
+            pretend.operations.clear()
+            torch.autograd.grad(geometry(z.requires_grad_(), batch), z)
+        return pretend.operations.total()
+
+    assert 0 < count(1200) == count(3000)
 
 
 @pytest.mark.parametrize("components", [1, 2])
@@ -113,7 +117,7 @@ def test_the_gradient_near_the_optimum_is_right_under_tf32(components, accelerat
 
 
 @pytest.mark.real_device
-@pytest.mark.parametrize("form", ["stress", "cosine"])
+@pytest.mark.parametrize("form", ["stress", "cosine", "linf"])
 @pytest.mark.parametrize("call", CALLS)
 def test_a_step_can_be_captured_in_a_cuda_graph(call, form, accelerator):
     geometry, batch, size = case(call, form)

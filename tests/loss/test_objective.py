@@ -1,7 +1,7 @@
 """The default objective as a whole: its terms, its weights, its target, and what it trains."""
 
 import math
-from itertools import product
+from itertools import combinations, product
 
 import pytest
 import torch
@@ -99,13 +99,25 @@ def test_neighbors_keeps_adjacent_nodes_nearer_than_distances_does():
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_held_weights_add_up_the_terms(estimator):
     geometry = GeometryPreservingLoss(plane(400), estimator=estimator, rank_weight=0.3).eval()
-    geometry.global_weight, z = 2.0, torch.randn(400, 3).double()
+    geometry.global_weight, geometry.precision_weight, z = 2.0, 0.7, torch.randn(400, 3).double()
 
     def by_hand(z):
         terms = geometry.terms(z)
-        return (terms["local"] + 0.3 * terms["rank"] + 2 * terms["global"]) / 3
+        near = terms["local"] + 0.7 * terms["precision"] + 0.3 * terms["rank"]
+        return (near + 2 * terms["global"]) / 3
 
     assert_close(both(geometry, z), both(by_hand, z))
+
+
+def test_setting_one_weight_changes_no_other():
+    table, names = Geodesics(plane(400)), ("rank_weight", "global_weight", "precision_weight")
+    defaults = {name: getattr(GeometryPreservingLoss(table), name) for name in names}
+    assert 0 < defaults["rank_weight"] <= 0.7
+    for size, value in product((1, 2, 3), (0, 1.5)):
+        for changed in combinations(names, size):
+            given = dict.fromkeys(changed, value)
+            geometry = GeometryPreservingLoss(table, **given)
+            assert {name: getattr(geometry, name) for name in names} == defaults | given
 
 
 @pytest.mark.parametrize("seed", range(8))

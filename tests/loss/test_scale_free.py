@@ -60,7 +60,12 @@ def test_local_terms_equal_their_dense_formulas(estimator, width, bandwidth, dev
         )
 
     geometry = GeometryPreservingLoss(
-        data, estimator=estimator, bandwidth=bandwidth, rank_weight=0, global_weight=0
+        data,
+        estimator=estimator,
+        bandwidth=bandwidth,
+        rank_weight=0,
+        global_weight=0,
+        precision_weight=0,
     )
     z = torch.randn(60, width).double()
     assert_close(both(geometry, z.to(device)), both(dense, z), rtol=1e-4, atol=1e-7)
@@ -70,7 +75,9 @@ def test_local_terms_equal_their_dense_formulas(estimator, width, bandwidth, dev
 @pytest.mark.parametrize("seed", range(12))
 def test_global_term_is_procrustes_per_component(seed, device):
     data = messy_graph(seed) if seed else plane(600)
-    geometry = GeometryPreservingLoss(data, rank_weight=0, global_weight=3).eval()
+    geometry = GeometryPreservingLoss(
+        data, rank_weight=0, global_weight=3, precision_weight=0
+    ).eval()
     n_id = torch.randperm(data.num_nodes)[: data.num_nodes - seed % 3]
     z = torch.randn(len(n_id), [1, 2, 5, 40][seed % 4]).double()
     table, fit, size_y, size_z = geometry.geodesics, 0, 0, 0
@@ -135,7 +142,7 @@ def test_duplicates_do_not_saturate_the_local_term(estimator, jitter, copies):
         [points, points[: 42 // copies].repeat(copies, 1) + jitter * torch.randn(42, 2)]
     )
     geometry = GeometryPreservingLoss(
-        complete(points), estimator=estimator, rank_weight=0, global_weight=0
+        complete(points), estimator=estimator, rank_weight=0, global_weight=0, precision_weight=0
     )
     assert geometry(points + 1e-3 * torch.randn(192, 2)) < 0.25
     assert geometry(torch.randn(192, 2)) > 0.4
@@ -143,7 +150,12 @@ def test_duplicates_do_not_saturate_the_local_term(estimator, jitter, copies):
 
 def test_a_long_path_does_not_underflow():
     z = torch.arange(1_000_000.0)[:, None]
-    assert GeometryPreservingLoss(path(1_000_000), k=2, global_weight=0, rank_weight=0)(z) < 1e-5
+    assert (
+        GeometryPreservingLoss(
+            path(1_000_000), k=2, global_weight=0, rank_weight=0, precision_weight=0
+        )(z)
+        < 1e-5
+    )
 
 
 @scale_free

@@ -45,7 +45,13 @@ def test_autocast_changes_nothing_but_the_rounding_of_z(estimator, dtype, device
 @pytest.mark.real_device
 @pytest.mark.parametrize(
     ("call", "form"),
-    [*product(CALLS, ["stress", "cosine"]), ("full", "normalized"), ("loader", "neighbors")],
+    [
+        *product(CALLS, ["stress", "cosine"]),
+        ("full", "normalized"),
+        ("loader", "neighbors"),
+        ("full", "linf"),
+        ("loader", "linf"),
+    ],
 )
 def test_compiles_to_one_graph(call, form, device):
     torch.compiler.reset()

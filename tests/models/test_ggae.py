@@ -102,9 +102,11 @@ def test_a_decoder_that_was_saved_without_moments_reads_the_codes_as_they_are():
 
 def test_checkpoints_of_released_versions_resume(tmp_path):
     (tmp_path / "run").write_bytes((Path(__file__).parents[1] / "data/ggae_v2.npz").read_bytes())
-    data = path(12).update({"x": torch.arange(12.0)[:, None] / 6 - 1})
+    data, steps = path(12).update({"x": torch.arange(12.0)[:, None] / 6 - 1}), []
     model = GGAE(nn.Linear(1, 1), nn.Linear(1, 1), GeometryPreservingLoss(data))
+    model.encoder.register_forward_pre_hook(lambda encoder, _: steps.append(encoder.training))
     assert len(fit(model, data, steps=300, lr=0.1, checkpoint=tmp_path / "run")) == 300
+    assert sum(steps) < 300
     assert_close(model.decode(model.encode(data.x)), data.x, atol=0.011, rtol=0)  # as then
 
 

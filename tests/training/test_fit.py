@@ -13,7 +13,7 @@ from pyg_ggae import GGAE, GeometryPreservingLoss, baselines, fit, metrics
 
 def test_the_history_adds_up_and_the_loss_is_left_alone():
     data = plane()
-    geometry = GeometryPreservingLoss(data, rank_weight=0.5, global_weight=2)
+    geometry = GeometryPreservingLoss(data, rank_weight=0.5, global_weight=2, precision_weight=0)
     before = dict(vars(geometry))
     history = fit(nn.Linear(2, 3), data, geometry, steps=25, batch_size=64)
     local, rank, shape = (torch.tensor(history.terms[name]) for name in ("local", "rank", "global"))

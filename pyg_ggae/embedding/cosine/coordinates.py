@@ -12,12 +12,12 @@ from tqdm.auto import tqdm
 
 from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae._devices import send
+from pyg_ggae._linalg import widest_axes
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, adjacency, propagate, unit_rows_
 from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import kernel_weights
 from pyg_ggae.loss.numerics import divide
-from pyg_ggae.loss.setup import has_edges
 from pyg_ggae.loss.terms.cosine import bucket_size, in_buckets, similarities
 
 FREE_STEPS = 24
@@ -41,7 +41,7 @@ def unit_vectors(
 
     The nodes without edges share the direction that is used least.
     """
-    edges, joined = SparseMatrix(adjacency(table.whole_graph), device), has_edges(table).cpu()
+    edges, joined = SparseMatrix(adjacency(table.whole_graph), device), table.has_edges.cpu()
     checkpoint = checkpoint or Checkpoint(None)
     kernel = kernel_weights(table_block(table, torch.device("cpu")), bandwidth=None)
     pull = SparseMatrix(attraction(table.index.cpu(), kernel), device)
@@ -72,7 +72,7 @@ def unit_vectors(
 
 def least_used_direction(z: Tensor) -> Tensor:
     """The unit vector that is most nearly at right angles to all rows, and so resembles none."""
-    direction = torch.linalg.eigh(z.T @ z).eigenvectors[:, 0]
+    direction = widest_axes(z)[:, -1]
     return direction * direction[direction.abs().argmax()].sign()
 
 

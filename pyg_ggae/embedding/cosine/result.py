@@ -5,13 +5,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from pyg_ggae.embedding.queries import nearest_by_angle
+from pyg_ggae.embedding.cosine.extension import nearest_by_angle
+from pyg_ggae.embedding.placers import AngleEncoder
 from pyg_ggae.embedding.request import Request
 from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import SparseMatrix, adjacency, propagate, unit_rows_
-from pyg_ggae.graph.table.spacing import NEIGHBORS, TIE
-from pyg_ggae.loss.setup import has_edges
+from pyg_ggae.graph.table.spacing import NEIGHBORS, nearest_ten
 
 _SOURCES = 200  # nodes from which the recall is estimated
 _NUMBERS_AT_ONCE = 2**20
@@ -27,7 +27,8 @@ def of_output(
     z = unit_rows_(z - centre)
     z = propagate(SparseMatrix(adjacency(table.whole_graph), "cpu"), z) if propagates else z
     method = "propagated encoder" if propagates else "encoder"
-    return replace(of_unit_vectors(request, z), encoder=encoder, centre=centre, method=method)
+    placer = AngleEncoder(encoder, request.num_neighbors, centre, method)
+    return replace(of_unit_vectors(request, z), placer=placer)
 
 
 def of_unit_vectors(request: Request, z: Tensor) -> Embedding:
@@ -40,16 +41,16 @@ def of_unit_vectors(request: Request, z: Tensor) -> Embedding:
     ]
     count = table.distance[:, :NEIGHBORS].isfinite().sum(1)
     distortion = torch.cat(gaps).clamp(min=0) * count.sign() / count.clamp(min=1)
-    scores = {"recall": _recall(z, table), "isolated": int((~has_edges(table)).sum())}
+    scores = {"recall": _recall(z, table), "isolated": int((~table.has_edges).sum())}
     return request.result(z, distortion, scores)
 
 
 def _recall(z: Tensor, table: Geodesics) -> float:
     """``metrics.recall`` from the table alone, so a tie that it does not store is a miss."""
-    nodes = has_edges(table).nonzero().flatten()
+    nodes = table.has_edges.nonzero().flatten()
     nodes = nodes[:: -(-len(nodes) // _SOURCES)]
     index, distance = table.index[nodes], table.distance[nodes]
-    is_near = distance.isfinite() & (distance <= distance[:, :NEIGHBORS][:, -1:] * (1 + TIE))
+    is_near = distance.isfinite() & nearest_ten(distance)
     wanted = is_near.sum(1, keepdim=True).clamp(max=NEIGHBORS)
     found = nearest_by_angle(z[nodes], z, min(NEIGHBORS, len(z) - 1), without=nodes)[1]
     hits = ((found[:, :, None] == index[:, None]) & is_near[:, None]).any(2)

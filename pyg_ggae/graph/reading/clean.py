@@ -9,8 +9,8 @@ import torch
 
 from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline, scramble
 from pyg_ggae.graph.reading.lengths import WALK, walk_lengths
-from pyg_ggae.graph.reading.read import Edges
-from pyg_ggae.typing import ArrayLike
+from pyg_ggae.graph.reading.read import Edges, graph_labels
+from pyg_ggae.typing import ArrayLike, PyGData
 
 # The length of a masked edge. It sorts first, so the edge's duplicates and reverse go with it.
 _HELD_OUT = np.float32(-1)
@@ -115,6 +115,22 @@ def clean(
     ends, inverse_affinity = graph.edges()
     walks = _simple_graph(edges._replace(ends=ends, length=walk_lengths(ends, inverse_affinity)))
     return replace(walks, fingerprint=walks.fingerprint._replace(listed=graph.fingerprint.listed))
+
+
+def separate_graphs(data: PyGData, node_type: str | None, graph: Graph) -> np.ndarray | None:
+    """PyG's ``batch`` vector, if there is one. No path of ``graph`` may join two of its graphs."""
+    labels = graph_labels(data, node_type)
+    if labels is None:
+        return None
+    component = graph.component[graph.bfs_id[: graph.num_rows]]
+    some_member = np.empty(len(graph.sizes), np.int64)
+    some_member[component] = np.arange(len(component))
+    if labels.shape != component.shape or (labels != labels[some_member[component]]).any():
+        raise ValueError(
+            "In PyG, data.batch gives each node its graph, but here edges join nodes that differ "
+            "in it. If it is a label of another kind, such as an experiment's batch, rename it."
+        )
+    return labels
 
 
 def _simple_graph(

@@ -7,6 +7,7 @@ import scipy
 import torch
 from torch import Tensor
 
+from pyg_ggae._linalg import top_k
 from pyg_ggae.graph.reading.features import Features
 
 _TREE_DIMENSIONS = 16  # beyond this a k-d tree is slower than comparing all points
@@ -26,9 +27,7 @@ def find_knn(points: Features, queries: Features, k: int) -> np.ndarray:
     some = points[:: -(-len(points) // 256)]
     origin = some.median(0).values  # or products would cancel
     if points.numel() * len(queries) <= _MOST_COMPARED:
-        points = points - origin
-        blocks = (block - origin for block in queries.split(max(1, 2**24 // len(points))))
-        return torch.cat([_compare(points, block, k)[1] for block in blocks]).numpy()
+        return _compare(points - origin, queries - origin, k)[1].numpy()
     unit = (some - origin).norm(dim=1).median().clamp(min=1e-30)
     scaled = [
         torch.cat(
@@ -41,8 +40,8 @@ def find_knn(points: Features, queries: Features, k: int) -> np.ndarray:
 
 def _compare(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The squared distances and the ids of each query's nearest."""
-    excess = torch.addmm(points.square().sum(1), queries, points.T, alpha=-2)
-    least, nearest = excess.topk(min(k, len(points)), largest=False)
+    squares, shape = points.square().sum(1), (len(queries), len(points))
+    least, nearest = top_k(lambda rows: squares.addmm(queries[rows], points.T, alpha=-2), shape, k)
     return least + torch.linalg.vector_norm(queries, dim=1, keepdim=True).square(), nearest
 
 
@@ -52,10 +51,10 @@ def _search_cells(points: Tensor, queries: Tensor, k: int) -> Tensor:
     sample = points[np.random.default_rng(0).permutation(len(points))[: _SAMPLED_A_CELL * count]]
     centres = sample[:count]
     for _ in range(_ROUNDS):
-        cell = _nearest_cells(centres, sample, 1).flatten()
+        cell = _compare(centres, sample, 1)[1].flatten()
         centres = centres.index_add(0, cell, sample) / (1 + cell.bincount(minlength=count)[:, None])
-    probed = _nearest_cells(centres, queries, min(_PROBED_CELLS, count))
-    own = probed[:, :1] if queries is points else _nearest_cells(centres, points, 1)
+    probed = _compare(centres, queries, _PROBED_CELLS)[1]
+    own = probed[:, :1] if queries is points else _compare(centres, points, 1)[1]
 
     least = queries.new_full((len(queries), k), torch.inf)
     nearest = torch.arange(k).repeat(len(queries), 1)
@@ -69,10 +68,6 @@ def _search_cells(points: Tensor, queries: Tensor, k: int) -> Tensor:
     return nearest
 
 
-def _nearest_cells(centres: Tensor, rows: Tensor, count: int) -> Tensor:
-    return torch.cat([_compare(centres, block, count)[1] for block in rows.split(4096)])
-
-
 def _rows_by_cell(cells: Tensor, count: int) -> tuple[Tensor, ...]:
     """For each cell, the rows of ``cells`` that list it."""
     rows = cells.flatten().argsort(stable=True) // cells.size(1)
@@ -83,11 +78,11 @@ def _compare_sparse(
     points: "scipy.sparse.csr_array", queries: "scipy.sparse.csr_array", k: int
 ) -> np.ndarray:
     columns, half_norm = points.T.tocsr(), (points * points).sum(1) / 2
-    step, found = max(1, 2**22 // points.shape[0]), [np.empty((0, k), np.int64)]
-    for start in range(0, queries.shape[0], step):
-        closeness = (queries[start : start + step] @ columns).toarray() - half_norm
-        found.append(torch.from_numpy(closeness).topk(k)[1].numpy())
-    return np.concatenate(found)
+
+    def closeness(rows: slice) -> Tensor:
+        return torch.from_numpy((queries[rows] @ columns).toarray() - half_norm)
+
+    return top_k(closeness, (queries.shape[0], points.shape[0]), k, largest=True)[1].numpy()
 
 
 def without_own(near: np.ndarray, own: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """The one reader: finds the edges and their lengths in every graph that we accept."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -80,9 +80,14 @@ def walks_for_hops(
     edge_types: Sequence[EdgeType] | None,
 ) -> EdgeLength:
     """The cosine form's ``edge_length``, which is ``"walk"`` where the default counts hops."""
-    if edge_length is None and read_edges(data, None, node_type, edge_types).source == NO_LENGTHS:
-        return lengths.WALK
-    return edge_length
+    if edge_length is not None:
+        return edge_length
+    is_typed = isinstance(data, HeteroData)
+    stores = (
+        [data[k] for k in chosen_edge_types(data, node_type, edge_types)] if is_typed else [data]
+    )
+    source = _default_source([(store, *connectivity(store)) for store in stores])
+    return lengths.WALK if source == "hops" else None
 
 
 def remembered(source: str | None, edge_length: EdgeLength) -> EdgeLength:
@@ -138,6 +143,19 @@ def type_counts(data: PyGData, node_type: str | None) -> dict[str, int]:
     if node_type is not None and node_type not in data.node_types:
         raise ValueError(f"node_type must be one of {data.node_types}, not {node_type!r}.")
     return {kind: count_nodes(data, kind) for kind in data.node_types if node_type in (None, kind)}
+
+
+def stacked(z: Any, counts: dict[str, int]) -> Any:
+    """``z``, or for a dict the rows of the node types in ``counts``, one type after another."""
+    if not isinstance(z, Mapping):
+        return z
+    got = {kind: len(rows) for kind, rows in z.items()}
+    if not counts or any(got.get(kind) != count for kind, count in counts.items()):
+        raise ValueError(
+            f"z is a dict with {got} rows, but the graph's node types have {counts}. Give one row "
+            "for each node of those types."
+        )
+    return torch.cat([torch.as_tensor(z[kind]) for kind in counts])
 
 
 def count_nodes(data: PyGData, kind: Kind) -> int:

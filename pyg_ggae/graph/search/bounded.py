@@ -9,6 +9,14 @@ from pyg_ggae._jit import compiled, compiled_bare, scramble
 from pyg_ggae.graph.reading.clean import CSR
 
 
+class NeighborTable(NamedTuple):
+    """Each node's nearest in the graph, as in ``Geodesics``."""
+
+    node: np.ndarray  # int32 [rows, k], padded with the row's own
+    distance: np.ndarray  # float32 [rows, k], padded with infinity
+    spacing: np.ndarray  # float32 [rows]
+
+
 class Output(NamedTuple):
     """Where searches write their results."""
 

@@ -12,8 +12,7 @@ from torch_geometric.data import HeteroData
 
 from pyg_ggae import _archive, _checks
 from pyg_ggae._devices import as_numpy
-from pyg_ggae.graph.landmarks.stress import NeighborTable
-from pyg_ggae.graph.reading.clean import Fingerprint, Graph, clean
+from pyg_ggae.graph.reading.clean import Fingerprint, Graph, clean, separate_graphs
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.directions import is_directed
 from pyg_ggae.graph.reading.ids import as_ids, check_range, edge_filter, has_foreign_ids
@@ -29,20 +28,27 @@ from pyg_ggae.graph.reading.read import (
     remembered,
     type_counts,
 )
+from pyg_ggae.graph.search.bounded import NeighborTable
 from pyg_ggae.graph.search.processes import SINGLE_PROCESS, ProcessGroup
 from pyg_ggae.graph.table.induced import induce, is_pair
 from pyg_ggae.graph.table.nearest import DEFAULT_K, MAX_PAIRS, k_by_degree, nearest_arrays
 from pyg_ggae.graph.table.propagation import SparseMatrix, adjacency, propagate, unit_rows_
-from pyg_ggae.graph.table.spacing import spacing
 from pyg_ggae.graph.table.target import refined_coordinates
 from pyg_ggae.typing import GraphLike
 
 _ON_HOST = ("edge_filter", "node_mask", "scaffold_index", "scaffold_length")  # never moved by to()
-# What a file holds. One of format version 1 lacks the optional tensors and the added settings.
+# What a file holds.
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
 _OPTIONAL = (*_ON_HOST, "batch")
-_SETTINGS = ("k", "radius", "node_type", "edge_types", "fingerprint")
-_ADDED_SETTINGS = ("type_counts", "names", "length_source", "foreign_ids", "is_directed")
+_SETTINGS: tuple[str, ...] = (
+    "k",
+    "radius",
+    "node_type",
+    "edge_types",
+    "fingerprint",
+    "type_counts",
+)
+_SETTINGS += ("names", "length_source", "foreign_ids", "is_directed")
 
 
 class Geodesics:
@@ -132,7 +138,7 @@ class Geodesics:
         group = ProcessGroup(distributed)
         if len(set(group.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
             raise ValueError("The ranks hold different graphs or settings. Give all the same.")
-        graph.require_edges()
+        labels = separate_graphs(data, node_type, graph.require_edges())
         if k == "degree":
             self.k = k_by_degree(graph, int(max_pairs))
         gpu = None if distributed else gpu_of(data)
@@ -147,7 +153,6 @@ class Geodesics:
         component = graph.component[graph.bfs_id[: graph.num_rows]]
         self.component = torch.from_numpy(component).to(gpu)
         self.component_size = torch.from_numpy(np.bincount(component)).to(gpu)
-        labels = graph_labels(data, node_type)
         self.batch = None if labels is None else torch.tensor(labels).to(gpu)
         self._coordinates: Tensor | None = None
         # The graph, until first use replaces it by the target. Copies of the table share the list.
@@ -160,6 +165,11 @@ class Geodesics:
     @property
     def device(self) -> torch.device:
         return self.index.device
+
+    @property
+    def has_edges(self) -> Tensor:
+        """Which nodes do. Held-out nodes have none."""
+        return self.component_size[self.component] > 1
 
     @property
     def coordinates(self) -> Tensor:
@@ -246,18 +256,6 @@ class Geodesics:
                 setattr(moved, name, value.to(device))
         return moved
 
-    def measured_in(self, z: Tensor) -> Self:
-        """A copy whose pairs are as far apart as their rows of ``z``, in their old order.
-
-        With ``target=z`` and ``rank_weight=0``, a loss on it asks for a copy of ``z``.
-        """
-        copied, z = copy.copy(self), z.to(self.device)
-        straight = torch.stack([(z[ids] - z).norm(dim=1) for ids in self.index.T], dim=1)
-        copied.distance = straight.float().where(self.distance.isfinite(), torch.inf)
-        width = spacing(as_numpy(copied.distance), np.ones(1, np.float32))
-        copied.spacing = torch.from_numpy(width).to(self.device)
-        return copied
-
     def check_graph(self, data: GraphLike, edges: bool = True) -> None:
         """Raises unless ``data`` has this table's nodes and, if it has edges, the table's edges.
 
@@ -275,7 +273,7 @@ class Geodesics:
 
     def save(self, path: _archive.PathLike) -> None:
         """Writes the table and its landmark coordinates, atomically and without pickle."""
-        header = {name: getattr(self, name) for name in (*_SETTINGS, *_ADDED_SETTINGS)}
+        header = {name: getattr(self, name) for name in _SETTINGS}
         tensors = {name: getattr(self, name) for name in (*_TENSORS, "coordinates", *_OPTIONAL)}
         _archive.write(path, "geodesics", header, tensors)
 
@@ -296,18 +294,14 @@ class Geodesics:
         """
         header, tensors = _archive.read(path, "geodesics")
         self = cls.__new__(cls)
-        self.k, self.radius, self.node_type = header["k"], header["radius"], header["node_type"]
-        self.edge_types = _archive.as_names(header["edge_types"])
+        vars(self).update({name: header[name] for name in _SETTINGS})
+        vars(self).update({name: tensors[name] for name in _TENSORS})
+        vars(self).update({name: tensors.get(name) for name in _OPTIONAL})
+        self.names, self.edge_types = map(
+            _archive.as_names, (header["names"], header["edge_types"])
+        )
         self.fingerprint = Fingerprint(*header["fingerprint"])
-        self._coordinates, self._target = None, [tensors["coordinates"]]
-        for name in (*_TENSORS, *_OPTIONAL):
-            setattr(self, name, tensors.get(name) if name in _OPTIONAL else tensors[name])
-        one_type = {self.node_type: self.num_nodes} if self.node_type else {}
-        self.type_counts = header.get("type_counts", one_type)
-        self.names = _archive.as_names(header.get("names"))
-        self.length_source = header.get("length_source")
-        self.foreign_ids, self._graph = header.get("foreign_ids", False), None
-        self.is_directed = header.get("is_directed", False)
+        self._graph, self._coordinates, self._target = None, None, [tensors["coordinates"]]
         if data is not None:
             data, edge_length = as_data(data), remembered(self.length_source, edge_length)
             edges = read_edges(data, edge_length, self.node_type, self.edge_types)

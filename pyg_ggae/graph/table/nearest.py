@@ -5,9 +5,8 @@ import threading
 import numpy as np
 
 from pyg_ggae._jit import in_threads
-from pyg_ggae.graph.landmarks.stress import NeighborTable
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.graph.search.bounded import Output, search, search_through
+from pyg_ggae.graph.search.bounded import NeighborTable, Output, search, search_through
 from pyg_ggae.graph.search.full import distances
 from pyg_ggae.graph.search.processes import SINGLE_PROCESS, ProcessGroup
 from pyg_ggae.graph.table.spacing import spacing

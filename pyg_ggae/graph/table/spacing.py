@@ -1,6 +1,7 @@
 """The automatic bandwidth: how far apart the nodes are around each node."""
 
 import numpy as np
+from torch import Tensor
 
 from pyg_ggae._jit import compiled_bare, in_threads
 
@@ -9,6 +10,11 @@ from pyg_ggae._jit import compiled_bare, in_threads
 NEIGHBORS, TIE = 10, 1e-6
 _FLOOR = 0.1  # of the median spacing; below it a clump would outweigh the rest of the graph
 _DUPLICATE, _RANK = 0.01, 32  # a node at this share of the distance of the 32nd is a near-duplicate
+
+
+def nearest_ten(distance: Tensor) -> Tensor:
+    """Marks the ten nearest in each row of a table, and those that tie with the tenth."""
+    return distance <= distance[:, :NEIGHBORS][:, -1:] * (1 + TIE)
 
 
 def spacing(distance: np.ndarray, length: np.ndarray) -> np.ndarray:

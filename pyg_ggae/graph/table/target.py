@@ -2,16 +2,12 @@
 
 import numpy as np
 
+from pyg_ggae._linalg import principal_axes
 from pyg_ggae.graph.landmarks.isomap import WIDTH, Landmarks
-from pyg_ggae.graph.landmarks.stress import (
-    NeighborTable,
-    SmallWorld,
-    SparseStress,
-    all_nodes,
-    nudge,
-)
 from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.bounded import NeighborTable
 from pyg_ggae.graph.search.processes import SINGLE_PROCESS, ProcessGroup
+from pyg_ggae.graph.stress import SmallWorld, SparseStress, all_nodes, nudge
 from pyg_ggae.graph.table.nearest import DEFAULT_K
 
 _STEPS, _MOST_MOVES = 30, 2**22  # steps × nodes, which keeps the refinement to some seconds
@@ -46,10 +42,3 @@ def refined_coordinates(
         target[graph.node[first:last]] = free.far.unit * principal_axes(stress.z[first:last])
     group.barrier()
     return target
-
-
-def principal_axes(points: np.ndarray) -> np.ndarray:
-    """``points`` in float64, about their mean, and turned so that the widest axes come first."""
-    points = points - points.mean(0, dtype=np.float64)
-    axes = np.linalg.eigh(points.T @ points)[1][:, ::-1]
-    return points @ (axes * np.where(axes.diagonal() < 0, -1, 1))

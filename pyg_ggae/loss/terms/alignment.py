@@ -1,7 +1,5 @@
 """The global term: how far z is from a rigid copy of the target (Procrustes). Ours."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -10,16 +8,7 @@ from pyg_ggae.loss.ops.rotation import nearest_rotation
 from pyg_ggae.loss.step import Step
 
 
-class Target(NamedTuple):
-    """The coordinates that a block's rows are compared with."""
-
-    coordinates: Tensor  # [b, m], the widest axes first
-    frame: Tensor | None  # [b] labels of the rows that move as one, or −1; None if all do
-    num_frames: int  # a bound on the number of labels, −1 aside, that occur twice
-    size: float | None = None  # the ``extent`` of all coordinates, if it is known
-
-
-def misalignment(step: Step, goal: Target) -> Tensor:
+def misalignment(step: Step) -> Tensor:
     """2 − 2·Σ_c ‖Y_cᵀZ_c‖_nuclear / (‖Y‖·‖Z‖), in [0, 2].
 
     That is the squared distance between Y and Z at unit size, after the best rotation, reflection
@@ -27,18 +16,18 @@ def misalignment(step: Step, goal: Target) -> Tensor:
     as they are. At their best the rotations and shifts have no slope, so no gradient need pass
     through them. 1 − correlation² would have the same minimum, but hardly any slope at a random z.
     """
-    frames, target, has_shape, _ = step.constant("frames", lambda: _prepared(step, goal))
+    frames, target, has_shape, _ = step.constant("frames", lambda: _prepared(step))
     z = frames.centred(step.scaled[1])
-    if step.metric == "l2":
+    if step.settings.metric == "l2":
         fit = (frames.turned(target, z.detach()) * z).sum()
     else:
         fit = (target * z).sum().abs()
-    return 2 * (has_shape - fit * _inverse_norm(z)).clamp(min=0)
+    return step.has_pairs * (2 * (has_shape - fit * _inverse_norm(z)).clamp(min=0))
 
 
-def scale_to_target(step: Step, goal: Target) -> Tensor:
+def scale_to_target(step: Step) -> Tensor:
     """The factor that takes z nearest to the target, without a rotation."""
-    frames, target, _, size = _prepared(step, goal)
+    frames, target, _, size = _prepared(step)
     z = frames.centred(step.scaled[1])
     return divide((target * z).sum().abs(), (z * z).sum()) * (size / step.scaled[0])
 
@@ -48,8 +37,9 @@ def _inverse_norm(values: Tensor) -> Tensor:
     return torch.threshold((values * values).sum(), NEGLIGIBLE, torch.inf).rsqrt()
 
 
-def _prepared(step: Step, goal: Target) -> tuple["_OneFrame | _Frames", Tensor, Tensor, Tensor]:
+def _prepared(step: Step) -> tuple["_OneFrame | _Frames", Tensor, Tensor, Tensor]:
     """The frames, the target centred in them at norm 1, whether it varies, and its former norm."""
+    goal = step.target
     is_padding, frame = step.block.is_padding, goal.frame
     if frame is not None and is_padding is not None:
         frame = frame.masked_fill(is_padding, -1)

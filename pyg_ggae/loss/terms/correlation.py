@@ -12,15 +12,15 @@ from pyg_ggae.loss.numerics import divide, extent
 from pyg_ggae.loss.ops.differences import pair_distances
 from pyg_ggae.loss.ops.negatives import random_others
 from pyg_ggae.loss.step import Step
-from pyg_ggae.loss.terms.alignment import Target
 
 _PAIRS = 8  # drawn for each row
 
 
-def decorrelation(step: Step, target: Target) -> Tensor:
+def decorrelation(step: Step) -> Tensor:
     """1 − Pearson's correlation of the two distances, over random pairs within components."""
-    others = random_others(step.block.index[:, :0], step.groups(target.frame), step.draw, _PAIRS)
-    valid, coordinates = is_pair(others), target.coordinates
+    coordinates, frame, *_ = step.target
+    others = random_others(step.block.index[:, :0], step.groups(frame), step.draw, _PAIRS)
+    valid = is_pair(others)
     distances = [
         pair_distances(rows / extent(rows), others, "l2") for rows in (step.z, coordinates)
     ]
@@ -28,4 +28,5 @@ def decorrelation(step: Step, target: Target) -> Tensor:
     norm = torch.linalg.vector_norm(wanted)
     correlation = divide((latent * wanted).sum(), torch.linalg.vector_norm(latent) * norm)
     # Pairs that are all equally far, but for rounding, have no order to keep.
-    return (1 - correlation) * (norm > 1e-4 * torch.linalg.vector_norm(distances[1]))
+    has_order = norm > 1e-4 * torch.linalg.vector_norm(distances[1])
+    return (1 - correlation) * (has_order & step.has_pairs)

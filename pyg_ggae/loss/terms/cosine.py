@@ -18,11 +18,22 @@ _QUANTILES = 2**16  # a row's draw picks its positive by its low bits, and its b
 _SOFTENING = 1e-12  # added to squared norms, so that a row at the centre has a finite direction
 
 
-def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean over the rows with a positive and a negative, all rows' terms, and their order."""
-    takes_part = step.groups(None) == 0
+def cosine_rank(step: Step) -> Tensor:
+    """The mean over the rows that have a positive and a negative."""
+    in_order, counts, _ = _terms(step)
+    return in_order.sum() / counts.sum().clamp(min=1)
+
+
+def cosine_rank_by_node(step: Step) -> Tensor:
+    in_order, _, order = _terms(step)
+    return in_order[order.argsort()]
+
+
+def _terms(step: Step) -> tuple[Tensor, Tensor, Tensor]:
+    """The shuffled rows' terms, which of them count, and their order."""
+    takes_part, temperature = step.groups(None) == 0, step.settings.temperature or TEMPERATURE
     unit = _directions(step.scaled[1], takes_part)
-    positive, has_positive = drawn_positives(step.block, step.bandwidth, step.draw)
+    positive, has_positive = drawn_positives(step.block, step.settings.bandwidth, step.draw)
     gap = (1 - (unit * unit.index_select(0, positive)).sum(1)) / temperature
 
     order = (step.draw + 2**31 * ~takes_part).argsort(stable=True)
@@ -35,7 +46,7 @@ def cosine_rank(step: Step, temperature: float) -> tuple[Tensor, Tensor, Tensor]
     mean = total.flatten().index_select(0, slot) / others
     counts = (takes_part & has_positive).index_select(0, order) & (mean > 0)
     in_order = (gap.index_select(0, order) + mean.where(counts, 1).log()) * counts
-    return in_order.sum() / counts.sum().clamp(min=1), in_order, order
+    return in_order, counts, order
 
 
 def drawn_positives(block: Block, bandwidth: float | None, draw: Tensor) -> tuple[Tensor, Tensor]:

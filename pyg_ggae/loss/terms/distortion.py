@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from pyg_ggae.loss.block import Block, pick
-from pyg_ggae.loss.kernel import LocalKernel, gaussian
+from pyg_ggae.loss.kernel import gaussian
 from pyg_ggae.loss.numerics import divide, extent
 from pyg_ggae.loss.ops.differences import metric_traces
+from pyg_ggae.loss.step import Step
 
 _HEADROOM = 2.0**12  # fourth powers of short differences must not underflow
 
@@ -22,21 +23,30 @@ def transitions(block: Block, bandwidth: float, dtype: torch.dtype) -> Tensor:
     return corrected / (inverse_degree + corrected.sum(1))[:, None]
 
 
-def _distortion(z: Tensor, index: Tensor, transition: Tensor, bandwidth: float) -> Tensor:
+def _distortion(step: Step, z: Tensor, index: Tensor, transition: Tensor) -> Tensor:
     """tr(H_i² − 2H_i) for H_i = ½·Σ_j L_ij·(z_j − z_i)(z_j − z_i)ᵀ, Eqs. 8 and 10."""
-    trace, square = metric_traces(z * math.sqrt(2 / bandwidth), index, transition)
-    return square - 2 * trace
+    assert step.settings.bandwidth is not None
+    trace, square = metric_traces(z * math.sqrt(2 / step.settings.bandwidth), index, transition)
+    by_row = square - 2 * trace
+    if step.block.is_padding is None:
+        return by_row
+    counts = (~step.block.is_padding).to(by_row)
+    return by_row * counts / counts.mean()
 
 
-def batch_kernel(z: Tensor, block: Block, bandwidth: float) -> Tensor:
+def batch_kernel(step: Step) -> Tensor:
     """The Batch-Kernel estimator: Eqs. 6 to 10 on the batch's block of the kernel."""
-    return _distortion(z, block.index, transitions(block, bandwidth, z.dtype), bandwidth)
+    bandwidth = step.settings.bandwidth
+    assert bandwidth is not None
+    transition = transitions(step.block, bandwidth, step.z.dtype)
+    return _distortion(step, step.z, step.block.index, transition)
 
 
-def laplacian_slicing(
-    z: Tensor, block: Block, whole: Tensor, bandwidth: float, centered: bool
-) -> Tensor:
-    """The Laplacian-Slicing estimator, Eq. 18: a block of the ``whole`` graph's ``transitions``."""
+def laplacian_slicing(step: Step) -> Tensor:
+    """The Laplacian-Slicing estimator, Eq. 18: a block of the whole graph's ``transitions``."""
+    z, block, whole = step.z, step.block, step.block.transition
+    if whole is None:  # whole graphs leave nothing to slice
+        return batch_kernel(step)
     size, transition = z.size(0), pick(whole, block.n_id, z.device).to(z.dtype)
     index, sliced = block.index, transition * block.present
     if block.sampled:
@@ -44,15 +54,15 @@ def laplacian_slicing(
         sliced = sliced * divide(transition.sum(1), sliced.sum(1))[:, None]
     else:
         sliced = sliced * ((len(whole) - 1) / max(size - 1, 1))
-    if not centered:
+    if not step.settings.centered:
         # The paper's form adds −½·r_i·z_i·z_iᵀ, for the row's sum r_i: a pair with the origin.
         z = torch.cat([z, z.new_zeros(1, z.size(1))])
         index = torch.cat([index, index.new_full((size, 1), size)], dim=1)
         sliced = torch.cat([sliced, (transition - sliced).sum(1, keepdim=True)], dim=1)
-    return _distortion(z, index, sliced, bandwidth)
+    return _distortion(step, z, index, sliced)
 
 
-def normalized(z: Tensor, index: Tensor, kernel: LocalKernel) -> Tensor:
+def normalized(step: Step) -> Tensor:
     """Eq. 10 free of units: terms whose mean is 1 − (mean tr H)² / (min(n, k)·mean tr H²).
 
     The term of node i is ‖s²H_i − I‖² / min(n, k) at the best overall s, where I has no higher
@@ -62,6 +72,7 @@ def normalized(z: Tensor, index: Tensor, kernel: LocalKernel) -> Tensor:
     In the place of Eq. 7's density correction, K_ij is multiplied by (h_j / h_i)^1.5, kept within
     [1/8, 8], so that a clump of neighbours does not tilt H_i towards itself.
     """
+    z, index, kernel = step.z, step.block.index, step.kernel
     size = extent(z) / _HEADROOM
     share, trust = kernel.moment / kernel.full_moment, kernel.unfloored / kernel.full_moment
     theirs = kernel.shrink.index_select(0, index.flatten()).view(index.shape)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from pyg_ggae.graph.table.induced import is_pair
-from pyg_ggae.graph.table.spacing import NEIGHBORS, TIE
+from pyg_ggae.graph.table.spacing import TIE, nearest_ten
 from pyg_ggae.loss.block import Block
 from pyg_ggae.loss.numerics import NEGLIGIBLE, divide
 from pyg_ggae.loss.ops.negatives import nearest_others, random_others
@@ -35,7 +35,7 @@ class _Positives(NamedTuple):
 
 def distance_rank(step: Step) -> Tensor:
     """The form for ``preserve="distances"``: a steep similarity, against hard negatives."""
-    marked, weight, group = step.constant("positives", lambda: _positives(step, _nearest_ten))
+    marked, weight, group = _positives(step, lambda block: nearest_ten(block.distance))
     others = nearest_others(step.scaled[1].detach(), step.block.index, marked, group, step.draw)
     squared, row_unit = step.near[1], step.kernel.shrink.square().clamp_(min=NEGLIGIBLE)
     typical = ((weight * squared).sum(1) * row_unit).sum()
@@ -50,7 +50,7 @@ def distance_rank(step: Step) -> Tensor:
 
 def neighbor_rank(step: Step) -> Tensor:
     """The form for ``preserve="neighbors"``: t-SNE's similarity, against random negatives."""
-    marked, weight, group = step.constant("positives", lambda: _positives(step, _adjacent))
+    marked, weight, group = _positives(step, _adjacent)
     own = torch.arange(step.z.size(0), dtype=step.block.index.dtype, device=step.z.device)
     kept = torch.where(marked, step.block.index, own[:, None])
     others, distance = random_others(kept, group, step.draw, _NUM_DRAWN), step.distances(kept)
@@ -61,15 +61,13 @@ def neighbor_rank(step: Step) -> Tensor:
 
 
 def _positives(step: Step, mark: Callable[[Block], Tensor]) -> _Positives:
-    marked, group = mark(step.block), step.groups(step.block.graph)
-    kernel = step.kernel.weight * marked
-    total = kernel.sum(1) * (group >= 0)
-    return _Positives(marked, divide(kernel, (total * total.sign().sum())[:, None]), group)
+    def find() -> _Positives:
+        marked, group = mark(step.block), step.groups(step.block.graph)
+        kernel = step.kernel.weight * marked
+        total = kernel.sum(1) * (group >= 0)
+        return _Positives(marked, divide(kernel, (total * total.sign().sum())[:, None]), group)
 
-
-def _nearest_ten(block: Block) -> Tensor:
-    """Marks each row's ten nearest and their ties, be they in the batch or not."""
-    return block.distance <= block.distance[:, :NEIGHBORS][:, -1:] * (1 + TIE)
+    return step.constant("positives", find)
 
 
 def _adjacent(block: Block) -> Tensor:
@@ -78,7 +76,7 @@ def _adjacent(block: Block) -> Tensor:
     A step is the distance to the nearest node, but at least a third of the spacing.
     """
     step = torch.maximum(block.distance[:, :1], block.spacing[:, None] / 3)
-    return _nearest_ten(block) & (block.distance < 2 * (1 - TIE) * step)
+    return nearest_ten(block.distance) & (block.distance < 2 * (1 - TIE) * step)
 
 
 def _log_sum(log_similarity: Tensor, others: Tensor) -> Tensor:

@@ -13,8 +13,18 @@ _EXACT = 1e-4  # the stress of errors of 1%, below which the precision term's sl
 _FEW_AXES = 3  # up to which the precision term has its full weight
 
 
-def stress(step: Step) -> tuple[Tensor, Tensor]:
-    """1 − (Σ c·d·δ)² / (Σ c·δ² · Σ c·d²), and the best scale in the step's own units."""
+def stress(step: Step) -> Tensor:
+    """1 − (Σ c·d·δ)² / (Σ c·δ² · Σ c·d²)."""
+    return _near_stress(step)[0]
+
+
+def near_scale(step: Step) -> Tensor:
+    """The factor on z that best matches the distances of near pairs."""
+    return _near_stress(step)[1] * (step.kernel.unit / step.scaled[0])
+
+
+def _near_stress(step: Step) -> tuple[Tensor, Tensor]:
+    """The stress, and the best scale in the step's own units."""
     factors = step.constant("stress", lambda: _factors(step, step.kernel.weight))
     return step.shared("stress", lambda: _stress(step, factors))
 
@@ -22,7 +32,7 @@ def stress(step: Step) -> tuple[Tensor, Tensor]:
 def stress_by_node(step: Step) -> Tensor:
     """Each row's Σ_j c_ij·(s·d_ij − δ_ij)², in a unit that makes their mean the stress."""
     kernel = step.kernel
-    error = kernel.ratio - stress(step)[1] * kernel.shrink[:, None] * step.near[0]
+    error = kernel.ratio - _near_stress(step)[1] * kernel.shrink[:, None] * step.near[0]
     squares = (kernel.weight * error.square()).sum(1) / kernel.full_moment
     return divide(squares, (kernel.moment / kernel.full_moment).mean())
 
@@ -36,7 +46,7 @@ def precision(step: Step) -> Tensor:
     may zigzag. With many axes even a poor embedding can have exact edges, so the term counts less.
     """
     factors = step.constant("edges", lambda: _factors(step, step.kernel.weight * _is_edge(step)))
-    near, edges = ((part[0] / _EXACT).log1p() for part in (stress(step), _stress(step, factors)))
+    near, edges = ((part / _EXACT).log1p() for part in (stress(step), _stress(step, factors)[0]))
     factor = min(1.0, _FEW_AXES / step.z.size(1)) / math.log1p(1 / _EXACT)
     return factor / 2 * (near + edges)
 

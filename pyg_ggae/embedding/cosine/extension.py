@@ -4,10 +4,10 @@ import numpy as np
 import scipy
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import embedding_bag, normalize, pad
 
+from pyg_ggae._linalg import top_k
 from pyg_ggae.embedding.cosine.coordinates import least_used_direction, unit_vectors
-from pyg_ggae.embedding.queries import nearest_by_angle
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, adjacency, mixed
@@ -15,6 +15,27 @@ from pyg_ggae.layout.extension import subgraph
 
 # A voter whose cosine is lower by this much counts 1/e as much, so that only the nearest few do.
 _VOTE_TEMPERATURE, _VOTERS = 0.02, 16
+
+
+def nearest_by_angle(
+    rows: Tensor, z: Tensor, k: int, without: Tensor | None = None, component: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The cosines and the ids of the ``k`` unit rows of ``z`` that are nearest to each unit row.
+
+    ``without`` says which rows of ``z`` those are. Each then skips itself and any outside its
+    ``component``, and −1 fills up. All pairs are compared: a tree is no help in many dimensions.
+    """
+
+    def cosines(some: slice) -> Tensor:
+        cosine = rows[some] @ z.T
+        if without is not None:
+            cosine.scatter_(1, without[some, None], -torch.inf)
+            if component is not None:
+                cosine.masked_fill_(component[without[some, None]] != component, -torch.inf)
+        return cosine
+
+    cosine, ids = top_k(cosines, (len(rows), len(z)), k, largest=True)
+    return cosine, pad(ids.masked_fill_(cosine == -torch.inf, -1), (0, k - ids.size(1)), value=-1)
 
 
 def by_vote(rows: Tensor, z: Tensor) -> Tensor:

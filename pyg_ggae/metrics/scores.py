@@ -1,4 +1,4 @@
-"""How well an embedding keeps a graph's geometry, in float64."""
+"""The scores, each from the distances that ``sources`` yields."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,13 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from pyg_ggae import _checks
+from pyg_ggae._linalg import relative_errors
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.graph.search.sampled import ALL_SOURCES, Scored, SourceDistances, relative_errors
 from pyg_ggae.graph.table.spacing import TIE
+from pyg_ggae.metrics.sources import ALL_SOURCES, Scored, SourceDistances
 from pyg_ggae.typing import GraphLike
-
-__all__ = ["distortion", "evaluate", "recall", "strict_recall"]
 
 _SIGMAS = (0.01, 0.1, 1)
 _RANKED_PAIRS, _SAMPLED_PAIRS = 2**23, 2**19  # for Spearman, from all nodes and from a sample
@@ -44,7 +43,8 @@ def evaluate(
         z: ``[N, n]`` embeddings, for ``HeteroData`` also a dict of them by node type, or an
             ``Embedding``, which brings its own metric, its names and the way it read lengths.
         reference: A dense ``[N, N]`` matrix of true distances, with infinity for unreachable pairs,
-            or any graph that ``Geodesics`` takes. Nodes are matched by name if both have names.
+            or any graph that ``Geodesics`` takes. A dense adjacency matrix needs its
+            ``edge_length``. Nodes are matched by name if both have names.
         ks: The neighbourhood sizes. A node skips those that would cover all that it can reach; if
             that leaves none for any node, half of what each reaches is used.
         num_sources: How many nodes to measure from, always the same ones. The default is all up to

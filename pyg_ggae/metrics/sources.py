@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from pyg_ggae import _checks
-from pyg_ggae._devices import as_numpy
-from pyg_ggae.graph.reading.clean import Graph, clean
+from pyg_ggae._devices import as_float64
+from pyg_ggae.graph.reading.clean import Graph, clean, separate_graphs
 from pyg_ggae.graph.reading.convert import as_data, is_square
 from pyg_ggae.graph.reading.ids import as_mask
 from pyg_ggae.graph.reading.lengths import VALUES, EdgeLength
 from pyg_ggae.graph.reading.names import by_node, positions_of
-from pyg_ggae.graph.reading.read import graph_labels, read_edges, remembered, type_counts
+from pyg_ggae.graph.reading.read import read_edges, remembered, stacked, type_counts
 from pyg_ggae.graph.search.full import distances_by_id
 from pyg_ggae.typing import ArrayLike, GraphLike, ZLike
 
@@ -54,7 +54,7 @@ class SourceDistances:
         metric: str = "l2",
     ) -> None:
         self.metric = _checks.metric(getattr(z, "metric", metric))  # an Embedding brings its own
-        labels = names = None
+        self._graph_of = names = None
         if isinstance(reference, Graph):
             self.reference: np.ndarray | Graph = reference
         elif _is_distance_matrix(reference, edge_length):
@@ -63,15 +63,13 @@ class SourceDistances:
             data = as_data(reference)
             edge_length = remembered(getattr(z, "length_source", None), edge_length)
             self.reference = clean(read_edges(data, edge_length, node_type)).require_edges()
-            labels, names = graph_labels(data, node_type), getattr(data, "node_names", None)
+            self._graph_of = separate_graphs(data, node_type, self.reference)
+            names = getattr(data, "node_names", None)
             counts = type_counts(data, node_type)
             z = stacked(z, counts) if counts else by_node(z, names, "z")
-        self._graph_of = None
         if isinstance(graph := self.reference, Graph):
             component = graph.component[graph.bfs_id[: graph.num_rows]]
             joined = np.bincount(component)[component] > 1
-            if labels is not None and _is_constant_within(labels, component):
-                self._graph_of = labels  # else it is a label of another kind, with edges across it
         else:
             joined = np.isfinite(graph).sum(1) > 1
         z, own = _rows_and_names(z)
@@ -116,30 +114,9 @@ def _rows_and_names(z: Any) -> tuple[Any, list | None]:
 
 
 def _is_distance_matrix(reference: Any, edge_length: EdgeLength) -> bool:
-    """A dense square array holds true distances, but one of zeros and ones is a graph in hops."""
+    """A dense square array holds true distances, unless ``edge_length`` makes a graph of it."""
     is_dense = isinstance(reference, np.ndarray) or getattr(reference, "layout", 0) == torch.strided
-    if not is_dense or not is_square(reference) or edge_length not in (None, VALUES):
-        return False
-    return edge_length == VALUES or not ((reference == 0) | (reference == 1)).all()
-
-
-def _is_constant_within(labels: np.ndarray, component: np.ndarray) -> bool:
-    some_member = np.empty(component.max() + 1, np.int64)
-    some_member[component] = np.arange(len(component))
-    return labels.shape == component.shape and (labels == labels[some_member[component]]).all()
-
-
-def stacked(z: Any, counts: dict[str, int]) -> Any:
-    """``z``, or for a dict the rows of the node types in ``counts``, one type after another."""
-    if not isinstance(z, Mapping):
-        return z
-    got = {kind: len(rows) for kind, rows in z.items()}
-    if not counts or any(got.get(kind) != count for kind, count in counts.items()):
-        raise ValueError(
-            f"z is a dict with {got} rows, but the graph's node types have {counts}. Give one row "
-            "for each node of those types."
-        )
-    return torch.cat([torch.as_tensor(z[kind]) for kind in counts])
+    return is_dense and is_square(reference) and edge_length in (None, VALUES)
 
 
 def few_sources(num_nodes: int) -> int:
@@ -151,12 +128,6 @@ def reached(i: int, true: np.ndarray, most: int) -> np.ndarray:
     """Up to ``most`` of the other nodes that node i reaches, given its true distances."""
     nodes = np.flatnonzero(np.isfinite(true))
     return nodes[nodes != i][:: -(-len(nodes) // most)]
-
-
-def relative_errors(true: np.ndarray, latent: np.ndarray) -> np.ndarray:
-    """|d/δ − 1| of the pairs whose δ is finite and above 0."""
-    counted = (true > 0) & (true < np.inf)
-    return np.abs(latent[counted] / true[counted] - 1)
 
 
 def as_rows(z: ArrayLike, num_nodes: int, order: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -171,10 +142,6 @@ def as_rows(z: ArrayLike, num_nodes: int, order: np.ndarray | slice = slice(None
     return z
 
 
-def as_float64(values: ArrayLike) -> np.ndarray:
-    return np.asarray(as_numpy(values), np.float64)
-
-
 def _distance_matrix(reference: Any) -> np.ndarray:
     matrix = as_float64(reference)
     if not (matrix >= 0).all():
@@ -183,5 +150,16 @@ def _distance_matrix(reference: Any) -> np.ndarray:
         raise ValueError(
             "The diagonal of this square reference is not 0, so it holds no distances. Convert "
             "affinities with transforms.AffinityToLength, or points with transforms.KNNGraph."
+        )
+    first, second = np.nonzero(np.triu(matrix == 0, 1))
+    some = slice(None, None, 1 + len(first) // 64)
+    own, other = np.nan_to_num(matrix[np.stack([first[some], second[some]])], posinf=0)
+    # Two nodes at distance 0 are equally far from each of the others.
+    if (np.abs(own - other).sum(1) > 1e-2 * own.sum(1)).any():
+        raise ValueError(
+            "The zeros of this square reference cannot be distances, so it seems to be an "
+            "adjacency matrix. Pass edge_length='hops' to count its edges, edge_length='walk' if "
+            "its entries are affinities, or scipy.sparse.csr_array(matrix) with "
+            "edge_length='values' if they are lengths."
         )
     return matrix

@@ -11,6 +11,7 @@ import numpy as np
 from pyg_ggae._jit import compiled_bare, compiled_simd, in_threads, inline, unrolled
 from pyg_ggae.graph.landmarks.isomap import Landmarks
 from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.search.bounded import NeighborTable
 
 _MOMENTUM = 0.8  # a move lasts about five steps, which carries a correction along a long graph
 _DAMPING = 0.6  # all nodes move at once, so whole moves would overshoot
@@ -20,14 +21,6 @@ _HOLDING_SHARE = 0.5  # their share afterwards, when the far pairs have little l
 _PEAK_WIDTH = 0.6  # standard deviations from the mean distance, at which a pair's weight is halved
 _MEASURE_EVERY = 5  # steps between two measurements of the far distances in z
 _TILE = 128  # nodes that meet a landmark together, in vector instructions
-
-
-class NeighborTable(NamedTuple):
-    """Each node's nearest in the graph, as in ``Geodesics``."""
-
-    node: np.ndarray  # int32 [rows, k], padded with the row's own
-    distance: np.ndarray  # float32 [rows, k], padded with infinity
-    spacing: np.ndarray  # float32 [rows]
 
 
 class LandmarkTable(NamedTuple):
