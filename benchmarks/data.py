@@ -45,7 +45,19 @@ def _read(name):
             return offline(datasets.Coauthor)(root / "Coauthor", name)[0]
         case "Actor":
             return offline(datasets.Actor)(root / "Actor")[0]
-        case "Tolokers":
+        case "Wisconsin":
+            return offline(datasets.WebKB)(root / "WebKB", name)[0]
+        case "squirrel":
+            file = np.load(root / "Heterophilous" / "squirrel_filtered.npz")
+            x, y, edges = (
+                torch.from_numpy(file[key]) for key in ("node_features", "node_labels", "edges")
+            )
+            splits = {
+                f"{key}_mask": torch.from_numpy(file[f"{key}_masks"].T)
+                for key in ("train", "val", "test")
+            }
+            return Data(x.float(), edges.T.long(), y=y.long(), **splits)
+        case "Tolokers" | "minesweeper":
             return offline(datasets.HeterophilousGraphDataset)(root / "Heterophilous", name)[0]
         case "arxiv":
             file = np.load(root / "ogbn-arxiv" / "graph.npz")
@@ -101,15 +113,19 @@ def offline(dataset):
 
 
 def _wordnet(folder):
-    """WordNet's synsets, joined by all their pointers, with the SVD of their glosses' TF-IDF."""
+    """WordNet's synsets, joined by all their pointers, with the SVD of their glosses' TF-IDF.
+
+    A synset's label is its lexicographer file.
+    """
     from sklearn.decomposition import TruncatedSVD
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    ids, pointers, glosses = {}, [], []
+    ids, pointers, glosses, files = {}, [], [], []
     for part, name in zip("nvar", ("noun", "verb", "adj", "adv"), strict=True):
         for line in (folder / f"data.{name}").read_text("latin1").splitlines():
             if not line.startswith(" "):  # as the licence does
                 ids[line[:8], part] = len(ids)
+                files.append(int(line[9:11]))
                 glosses.append(line.split("|")[1])
                 found = re.findall(r" (\d{8}) ([nvar]) [0-9a-f]{4}", line.split("|")[0])
                 pointers += [((line[:8], part), target) for target in found]
@@ -117,7 +133,7 @@ def _wordnet(folder):
     x = TruncatedSVD(128, random_state=0).fit_transform(
         TfidfVectorizer(min_df=3).fit_transform(glosses)
     )
-    return Data(x=torch.from_numpy(x / x.std()).float(), edge_index=index)
+    return Data(x=torch.from_numpy(x / x.std()).float(), edge_index=index, y=torch.tensor(files))
 
 
 def masks(data, seed):

@@ -87,8 +87,11 @@ def _drop(x, rate):
     return x * torch.rand_like(x).gt_(rate).div_(1 - rate) if rate else x
 
 
-def minimize(loss, parameters, steps, lr=0.01, weight_decay=0.0, after=lambda done: None):
-    optimizer = torch.optim.Adam(parameters, lr, weight_decay=weight_decay, fused=True)
+def minimize(
+    loss, parameters, steps, lr=0.01, weight_decay=0.0, after=lambda done: None, decoupled=False
+):
+    kind = torch.optim.AdamW if decoupled else torch.optim.Adam
+    optimizer = kind(parameters, lr, weight_decay=weight_decay, fused=True)
     for step in range(steps):
         optimizer.zero_grad()
         loss().backward()

@@ -16,9 +16,10 @@ def upgrade(header: Header, tensors: Tensors) -> None:
         steps[header["kind"]](header, tensors)
 
 
-def add_code_moments(state: Tensors, prefix: str) -> None:
+def add_code_moments(state: Tensors, prefix: str, width: int) -> None:
     """A ``GGAE``'s decoder that was saved without them read ``z`` as it was, and still does."""
-    state.setdefault(f"{prefix}code_mean", torch.zeros(1))
+    mean = state.get(f"{prefix}code_mean", torch.zeros(1))  # once as wide as z
+    state[f"{prefix}code_mean"] = torch.cat([mean, mean.new_zeros(width - len(mean))])
     state.setdefault(f"{prefix}code_variance", torch.tensor(4.0))
     state.setdefault(f"{prefix}num_batches", torch.tensor(2**40))
 

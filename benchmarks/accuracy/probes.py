@@ -16,15 +16,20 @@ from benchmarks.data import label_score
 _STRENGTHS = 1, 10, 100
 
 
-@threadpool_limits.wrap(1)  # scikit-learn's and BLAS's threads get in each other's way
 def linear(z, y, train, val, test):
     """Logistic regression on unit rows, centred on all but the test nodes."""
+    return validated(z, y, train, val, test)[1]
+
+
+@threadpool_limits.wrap(1)  # scikit-learn's and BLAS's threads get in each other's way
+def validated(z, y, train, val, test):
+    """The same, as the scores on the validation and on the test nodes."""
     z, found = normalize(z - z[~test].mean(0)).double().numpy(), []
     for strength in _STRENGTHS:
         fitted = LogisticRegression(C=strength, max_iter=300).fit(z[train], y[train])
         scores = torch.from_numpy(fitted.predict_proba(z))
         found.append([label_score(scores[mask], y[mask]) for mask in (val, test)])
-    return max(found, key=lambda scores: scores[0])[1]
+    return max(found, key=lambda scores: scores[0])
 
 
 @threadpool_limits.wrap(1)

@@ -1,6 +1,7 @@
 """Chooses the nodes that join the anchors of a batch, so that the loss finds pairs in it."""
 
 import math
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -15,10 +16,15 @@ _FEWEST = 8  # companions in a batch; one or two pairs fit some scale of any z, 
 
 
 class Companions:
-    """Draws nodes near each anchor, by their weight in the kernel and without replacement.
+    """Draws the pairs of a batch: first nodes from the whole table, and nodes near each of those.
 
-    The global term also needs distant pairs within a component. In a connected graph the anchors
-    give those. In one of several large components, an anchor also brings random nodes of its own.
+    The first nodes are a stratified sample. The anchors stand for the input nodes, and the rest
+    are drawn from the other nodes, in proportion to their number. So a few labelled nodes do not
+    narrow what the loss sees, and where all nodes are anchors, none is added.
+
+    Near nodes are drawn by their weight in the kernel, without replacement. The global term also
+    needs distant pairs within a component. In a connected graph the first nodes give those. In one
+    of several large components, each also brings random nodes of its own.
     """
 
     def __init__(
@@ -28,8 +34,13 @@ class Companions:
         share: float,
         counts: dict[Kind, int],
         allowed: Tensor | None,
+        inputs: Iterable[tuple[Kind, np.ndarray]],
+        batch_size: int,
     ) -> None:
-        """``counts`` are the sizes of the node types in the table, under the batches' keys."""
+        """``counts`` are the sizes of the node types in the table, under the batches' keys.
+
+        ``inputs`` are all the nodes that may be anchors, with their types.
+        """
         self.ids = dict(zip(counts, pairwise(accumulate(counts.values(), initial=0)), strict=True))
         self.index, self.distance, self.spacing = geodesics.as_arrays()
         self.share = share
@@ -42,6 +53,17 @@ class Companions:
         if self.num_far:
             self.members = np.argsort(self.component, kind="stable")
             self.start = self.size.cumsum() - self.size
+        is_other = geodesics.has_edges.numpy(force=True) & (
+            True if self.allowed is None else self.allowed
+        )
+        total = max(int(is_other.sum()), 1)
+        for kind, nodes in inputs:
+            if kind in self.ids:
+                is_other[slice(*self.ids[kind])][nodes] = False
+        self.others = np.flatnonzero(is_other)
+        self.input_share = 1 - len(self.others) / total
+        wanted = round((1 - self.input_share) * self._num_pairs(batch_size))
+        self.num_others = min(wanted, len(self.others))
 
     def __call__(
         self, anchors: dict[Kind, np.ndarray], random: np.random.Generator
@@ -54,21 +76,27 @@ class Companions:
 
     def most(self, num_anchors: int) -> int:
         """A bound on the companions of so many anchors."""
-        return min(self._num_bringing(num_anchors), num_anchors) * (self.num_near + self.num_far)
+        first = self._num_bringing(num_anchors) + self.num_others
+        return self.num_others + first * (self.num_near + self.num_far)
+
+    def _num_pairs(self, size: int) -> int:
+        return math.ceil(self.share and max(self.share * size, _FEWEST / self.num_near))
 
     def _num_bringing(self, num_anchors: int) -> int:
-        return math.ceil(self.share and max(self.share * num_anchors, _FEWEST / self.num_near))
+        return min(round(self.input_share * self._num_pairs(num_anchors)), num_anchors)
 
     def _draw(self, anchors: np.ndarray, random: np.random.Generator) -> np.ndarray:
         count = self._num_bringing(len(anchors))
         if count < len(anchors):
             anchors = random.choice(anchors, count, replace=False)
+        others = random.choice(self.others, self.num_others, replace=False)
+        first = np.hstack([anchors, others])
         # The least of δ²/h − Gumbel noise are a draw in proportion to exp(−δ²/h).
-        ratio = self.distance[anchors] / self.spacing[anchors, None].astype(np.float64)
+        ratio = self.distance[first] / self.spacing[first, None].astype(np.float64)
         order = (ratio**2 - random.gumbel(size=ratio.shape)).argsort(1)
-        chosen = self.index[anchors[:, None], order[:, : self.num_near]]
+        chosen = self.index[first[:, None], order[:, : self.num_near]]
         if self.num_far:
-            part = self.component[anchors, None]
-            offset = random.integers(self.size[part], size=(len(anchors), self.num_far))
+            part = self.component[first, None]
+            offset = random.integers(self.size[part], size=(len(first), self.num_far))
             chosen = np.hstack([chosen, self.members[self.start[part] + offset]])
-        return chosen.ravel().astype(np.int64)
+        return np.hstack([others, chosen.ravel()])

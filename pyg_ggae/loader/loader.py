@@ -1,8 +1,10 @@
 """``GeodesicLoader``: NeighborLoader-style batches that hold geodesic neighbourhoods."""
 
-from collections.abc import Sized
+import copy
+from collections.abc import Callable, Sized
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -19,16 +21,24 @@ from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.loader.companions import Companions
 from pyg_ggae.loader.formats import restore_matrices, take_sparse_features, with_edge_index
 from pyg_ggae.loader.links import Links
-from pyg_ggae.loader.padding import padded
+from pyg_ggae.loader.padding import mark_padding, padded
 from pyg_ggae.loader.sampler import GeodesicSampler, NumNeighbors
 from pyg_ggae.typing import GraphLike, Kind, PyGData
+
+# Lightning rebuilds a loader from the attributes that have its arguments' names.
+_KEPT = (
+    "data geodesics num_neighbors shuffle input_nodes edge_label_index edge_label neg_sampling "
+    "neg_sampling_ratio num_companions companion_share node_mask check_graph fixed_shape transform"
+)
 
 
 class GeodesicLoader(NodeLoader):
     """Mini-batches in which the geometry loss finds its pairs, on a pip-only install.
 
-    A batch lists ``batch_size`` anchors, then their geodesic companions, then the hops sampled
-    around all of those. ``n_id[:batch.batch_size]`` are the anchors alone, for a supervised loss;
+    A batch lists ``batch_size`` anchors, then their companions, then the hops sampled around all
+    of those. The companions make pairs of near nodes, from all over the graph, whichever nodes the
+    anchors are.
+    ``n_id[:batch.batch_size]`` are the anchors alone, for a supervised loss;
     ``n_id[:batch.num_geometry_nodes]`` adds the companions, and are the rows that the geometry loss
     reads. Batches follow ``torch.manual_seed``, or ``generator`` if you pass one.
 
@@ -53,18 +63,20 @@ class GeodesicLoader(NodeLoader):
         neg_sampling: ``"binary"``, ``"triplet"`` or a ``NegativeSampling``, as in PyG. Without an
             ``edge_label_index``, all edges are the links.
         neg_sampling_ratio: Short for binary sampling with this many negatives a link.
-        num_companions: How many near nodes an anchor brings, drawn by their weight in the kernel.
+        num_companions: How many near nodes a node brings, drawn by their weight in the kernel.
             One suits the default loss; give the other estimators 16. In a graph of several large
             components, one or two come from afar instead, though never the only near one.
-        companion_share: The share of a batch's anchors that bring companions: by default all, or
-            half if hops are sampled, since each companion then brings its own. Lower it to keep a
-            GNN's batches close to their size without the loss. At least eight companions come,
-            unless it is 0, which gives plain neighbour batches.
+        companion_share: How many nodes bring companions, as a share of ``batch_size``: by default
+            1, or a half if hops are sampled, since each companion then brings its own. Lower it to
+            keep a GNN's batches close to their size without the loss. At least eight companions
+            come, unless it is 0, which gives plain neighbour batches.
         node_mask: The nodes of the table that may be companions, as a mask or ids; by default all.
         check_graph: ``False`` allows a table made from other edges on the same nodes.
         fixed_shape: Pads each batch's nodes and edges to the most that it could have, so that
             ``torch.compile(mode="reduce-overhead")`` records one CUDA graph. ``batch.is_padding``
-            marks the added nodes. They have no edge to another, and the loss ignores them.
+            marks the added nodes. They have no edge to another, are in no mask, and the loss
+            ignores them. A short last batch of links is filled with repeats of its own.
+        transform: Is applied to each batch.
         **kwargs: As for ``NodeLoader`` and ``DataLoader``: ``num_workers``, ``drop_last``...
     """
 
@@ -86,8 +98,10 @@ class GeodesicLoader(NodeLoader):
         node_mask: Tensor | None = None,
         check_graph: bool = True,
         fixed_shape: bool = False,
+        transform: Callable[[PyGData], PyGData] | None = None,
         **kwargs: Any,
     ) -> None:
+        arguments = {name: value for name, value in locals().items() if name in _KEPT.split()}
         if not isinstance(geodesics, Geodesics | None):
             raise TypeError(
                 f"Expected a graph and a Geodesics, not {type(data).__name__} and "
@@ -116,43 +130,56 @@ class GeodesicLoader(NodeLoader):
         for kind, count in counts.items():
             (data[kind] if kind else data).num_nodes = count
         self._features, self._kinds = take_sparse_features(data), list(counts)
-        self._transform, self._links = kwargs.pop("transform", None), None
+        self._links = None
         if neg_sampling_ratio:
             neg_sampling = {"mode": "binary", "amount": neg_sampling_ratio}
         if edge_label_index is None and edge_label is None and neg_sampling is None:
             kind, anchors = _anchors(input_nodes, counts)
+            inputs = [(kind, anchors.numpy())]
         elif input_nodes is None:
             self._links = Links(data, edge_label_index, edge_label, neg_sampling)
             kind, anchors = self._links.node_types[0], torch.from_numpy(self._links.ends[0])
+            inputs = list(zip(self._links.node_types, self._links.ends, strict=True))
         else:
             raise ValueError("Batches start from input_nodes or from links. Give only one of them.")
 
         count = _checks.count("num_companions", num_companions)
+        size = self._size = getattr(kwargs.get("batch_sampler"), "batch_size", batch_size)
         companions = None
         if geodesics is not None:
-            companions = Companions(geodesics, count, companion_share, counts, node_mask)
+            companions = Companions(
+                geodesics, count, companion_share, counts, node_mask, inputs, size
+            )
         sampler = GeodesicSampler(
             data, companions, self._links, num_neighbors, kwargs.get("generator")
         )
-        self._bounds = sampler.bounds(batch_size) if fixed_shape else None
+        self._bounds = sampler.bounds(size) if fixed_shape else None
         super().__init__(
             data,
             sampler,
             input_nodes=(kind, anchors) if kind else anchors,
             batch_size=batch_size,
-            shuffle=shuffle and kwargs.get("sampler") is None,
+            shuffle=shuffle and kwargs.get("sampler") is kwargs.get("batch_sampler") is None,
             **kwargs,
         )
+        self._slicer = copy.copy(self)  # it keeps the graph in the format that NodeLoader slices
+        self.__dict__.update(arguments)
 
     def __repr__(self) -> str:
-        return f"GeodesicLoader(batch_size={self.batch_size}, hops={self.node_sampler.num_hops})"
+        return f"GeodesicLoader(batch_size={self._size}, hops={self.node_sampler.num_hops})"
+
+    def collate_fn(self, index: Tensor | list[int]) -> Any:
+        """Samples around some of the input nodes or links, given by their positions."""
+        if self._bounds is not None and self._links is not None:
+            index = np.resize(np.asarray(index), self._size).tolist()
+        return super().collate_fn(index)
 
     def filter_fn(self, out: SamplerOutput | HeteroSamplerOutput) -> PyGData:
         """Makes a batch of what the sampler has found."""
         out, is_padding = (out, None) if self._bounds is None else padded(out, *self._bounds)
-        batch = super().filter_fn(out)
+        batch = NodeLoader.filter_fn(self._slicer, out)
         if is_padding is not None:
-            batch.is_padding = is_padding
+            mark_padding(batch, is_padding)
         if self._graph is not None:
             batch.geodesic_graph = self._graph  # by which a loss knows its own graph's batches
         for store in batch.node_stores:
@@ -163,7 +190,7 @@ class GeodesicLoader(NodeLoader):
         if self._links is not None:
             self._links.describe(batch, out.metadata[0], *out.metadata[2:])
         restore_matrices(batch, self._forms)
-        return batch if self._transform is None else self._transform(batch)
+        return batch if self.transform is None else self.transform(batch)
 
 
 def _node_counts(data: PyGData, geodesics: Geodesics | None) -> dict[Kind, int]:

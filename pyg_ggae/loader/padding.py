@@ -1,24 +1,21 @@
 """Pads what the sampler has found, so that all batches have one shape."""
 
-from itertools import accumulate
-from operator import mul
-
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 from torch_geometric.sampler import SamplerOutput
 
 
 def padded(
-    found: SamplerOutput, most_first: int, fanouts: list[int]
+    found: SamplerOutput, most_nodes: list[int], most_edges: list[int]
 ) -> tuple[SamplerOutput, Tensor]:
     """``found`` with each hop at its greatest possible size, and which of its nodes are padding.
 
-    ``most_first`` bounds the anchors with their companions. Padding nodes repeat the first node.
-    Each hop ends in one, and padding edges join only those, so no real node gets their messages.
+    Padding nodes repeat the first node. Each hop ends in one, and padding edges join only those, so
+    no real node gets their messages.
     """
-    most = np.array(list(accumulate(fanouts, mul, initial=most_first)))
-    num_nodes, num_edges = most + bool(fanouts), most[1:]
+    num_nodes, num_edges = np.array(most_nodes) + bool(most_edges), np.array(most_edges, np.int64)
     node_slot = _slots(found.num_sampled_nodes, num_nodes)
     edge_slot = _slots(found.num_sampled_edges, num_edges)
     last = num_nodes.cumsum() - 1
@@ -29,6 +26,14 @@ def padded(
     sizes = {"num_sampled_nodes": num_nodes.tolist(), "num_sampled_edges": num_edges.tolist()}
     is_padding = torch.ones(len(node), dtype=torch.bool).index_fill_(0, node_slot, False)
     return SamplerOutput(node, row, col, edge, **sizes, metadata=found.metadata), is_padding
+
+
+def mark_padding(batch: Data, is_padding: Tensor) -> None:
+    """Takes those nodes out of all masks, which they have from the node that they repeat."""
+    for key in batch.node_attrs():
+        if key not in ("x", "y") and getattr(batch[key], "dtype", None) == torch.bool:
+            batch[key][is_padding] = False
+    batch.is_padding = is_padding
 
 
 def _slots(counts: list[int], room: np.ndarray) -> Tensor:

@@ -37,7 +37,7 @@ class GeodesicSampler(BaseSampler):
         generator: torch.Generator | None,
     ) -> None:
         self.companions, self.links, self.generator = companions, links, generator
-        self.hetero = isinstance(data, HeteroData)
+        self.hetero, self.num_nodes = isinstance(data, HeteroData), data.num_nodes
         stores: dict[Any, Any] = dict(data.edge_items()) if self.hetero else {_PLAIN: data}
         self.node_types = data.node_types if self.hetero else [None]
         self.fanouts = _fanouts(num_neighbors, list(stores))
@@ -48,8 +48,8 @@ class GeodesicSampler(BaseSampler):
             index = checked_ends(connectivity(store)[0], *sizes)
             self.columns[key] = by_target(index[0], index[1], sizes[1])
 
-    def bounds(self, batch_size: int) -> tuple[int, list[int]]:
-        """The most anchors and companions of a batch, and the edges a node at each hop."""
+    def bounds(self, batch_size: int) -> tuple[list[int], list[int]]:
+        """The most nodes and the most edges that each hop of a batch can add."""
         if self.hetero or -1 in self.fanouts[_PLAIN]:
             raise ValueError(
                 "fixed_shape needs a graph without types, and a count for each of num_neighbors. "
@@ -57,7 +57,16 @@ class GeodesicSampler(BaseSampler):
             )
         anchors = batch_size if self.links is None else self.links.most_ends(batch_size)
         companions = 0 if self.companions is None else self.companions.most(anchors)
-        return anchors + companions, self.fanouts[_PLAIN]
+        nodes, edges = (
+            [min(anchors + companions, self.num_nodes + batch_size)],
+            [],
+        )  # ids may repeat
+        for fanout in self.fanouts[_PLAIN]:
+            edges.append(
+                min(nodes[-1] * fanout, len(self.columns[_PLAIN][1]) + batch_size * fanout)
+            )
+            nodes.append(min(edges[-1], self.num_nodes))
+        return nodes, edges
 
     def sample_from_nodes(
         self, index: NodeSamplerInput, **_: Any
@@ -65,7 +74,8 @@ class GeodesicSampler(BaseSampler):
         # Workers seed torch's global generator from the loader's, each differently.
         generator = None if torch.utils.data.get_worker_info() else self.generator
         seed = int(torch.randint(2**62, (), generator=generator, device="cpu"))
-        random = np.random.default_rng(seed)
+        # Ranks with equal seeds have other anchors, and so draw other companions.
+        random = np.random.default_rng([seed, *index.node[:1].tolist()])
         nodes, link_ends = dict.fromkeys(self.node_types, _NO_NODES), []
         if self.links is None:
             nodes[index.input_type] = index.node.numpy()

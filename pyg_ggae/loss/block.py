@@ -1,7 +1,8 @@
 """The block of the geodesic table that one step works on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -9,6 +10,8 @@ from torch import Tensor
 from pyg_ggae._devices import send
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.induced import induce, is_pair
+
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -26,7 +29,13 @@ class Block:
     transition: Tensor | None = None  # [N, k] the whole graph's, for the slicing estimator
 
     def __post_init__(self) -> None:
-        self.constants: dict[str, Any] = {}  # see Step.constant
+        self._constants: dict[str, Any] = {}
+
+    def constant(self, name: str, compute: Callable[[], _T]) -> _T:
+        """A result that does not depend on ``z``, and so is kept between steps on this block."""
+        if name not in self._constants:
+            self._constants[name] = compute()
+        return self._constants[name]
 
     def mark_padding(self, is_padding: Tensor) -> None:
         """Takes away the pairs of those rows. They repeat a node, so no other row lists them."""

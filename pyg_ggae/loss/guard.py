@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
+from torch_geometric.data import Data
 
 from pyg_ggae._operators import operator
 from pyg_ggae.graph.reading import ids
 from pyg_ggae.graph.table.induced import is_pair
+from pyg_ggae.typing import BatchLike
 
 _CALLS = 5  # so that one batch that lacks pairs by chance raises nothing
 _LEAST_PAIRS = 0.1  # per node
@@ -25,6 +27,15 @@ def has_values(tensor: Tensor) -> bool:
     if torch.compiler.is_compiling() or tensor.is_meta:
         return False
     return type(tensor) is Tensor or not is_fake(tensor)
+
+
+def is_replayed(batch: BatchLike | None) -> bool:
+    """Whether a padded batch is being compiled. Its loader has checked it, so it needs no guard.
+
+    A guard's input on the CPU would keep the step out of a CUDA graph.
+    """
+    is_padded = isinstance(batch, Data) and "is_padding" in batch.stores[0]
+    return is_padded and torch.compiler.is_compiling()
 
 
 def _checked_offset(offset: Tensor, is_displaced: Tensor, tally: Tensor) -> Tensor:

@@ -85,6 +85,7 @@ class GeometryPreservingLoss(Reporting):
             every pair that their kernel can see.
     """
 
+    @torch.inference_mode(False)  # or no later step could save its tensors for the gradient
     def __init__(
         self,
         graph: GraphLike | Geodesics | None = None,
@@ -196,7 +197,7 @@ class GeometryPreservingLoss(Reporting):
         step = self._read(z, batch, may_draw=self.training and self.form.draws_rows)
         if step.z.size(0) == 0:
             return step.z.sum()
-        self._count_pairs(step)
+        self._count_pairs(step, batch)
         parts = [
             weight * self._report(name, self._term(name, step))
             for name, weight in self.weights.items()
@@ -213,7 +214,7 @@ class GeometryPreservingLoss(Reporting):
         step = self._read(z, batch)
         if step.z.size(0) == 0:
             return {name: step.z.sum() for name in self.weights}
-        self._count_pairs(step)
+        self._count_pairs(step, batch)
         return {name: self._term(name, step) for name in self.weights}
 
     def per_node(self, z: ZLike, batch: BatchLike | None = None) -> Tensor:
@@ -264,7 +265,9 @@ class GeometryPreservingLoss(Reporting):
         names = ("preserve", "metric", "estimator", "weights")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
-    def _count_pairs(self, step: Step) -> None:
+    def _count_pairs(self, step: Step, batch: BatchLike | None) -> None:
+        if guard.is_replayed(batch):
+            return
         block, reach = step.block, math.sqrt(REACH * self.bandwidth) if self.bandwidth else math.inf
         guard.count_pairs(block.index, block.distance, reach, block.sampled, self._tally)
 

@@ -93,7 +93,9 @@ class TableSource:
         parts, ids, sampled = [], [], False
         for kind, part, rows in self._by_type(z, batch):
             count = self._table.type_counts[kind] if kind else self._table.num_nodes
-            n_id, sampled = guard.checked_ids(rows.n_id, count, is_bare, tally), rows.sampled
+            n_id, sampled = rows.n_id, rows.sampled
+            if not guard.is_replayed(batch):
+                n_id = guard.checked_ids(n_id, count, is_bare, tally)
             is_all = isinstance(rows.read, slice) and rows.read.stop in (None, part.size(0))
             parts.append(part if is_all else part[rows.read])
             ids.append(n_id + self._first_id[kind] if kind else n_id)
@@ -114,7 +116,8 @@ class TableSource:
 
     def _whole_block(self, z: Tensor) -> Block:
         """Training on the full graph reuses one block, and so all that was worked out from it."""
-        if not (guard.has_values(z) and z.requires_grad and z.device == self._table.device):
+        is_training = guard.has_values(z) and z.requires_grad and torch.is_grad_enabled()
+        if not is_training or z.device != self._table.device:
             return self._block(z.device)
         kind = z.device, z.dtype, z.size(1)
         if self._whole is None or self._whole[0] != kind:
@@ -188,12 +191,14 @@ class TableSource:
         return Target(coordinates, frame, self._num_frames, self._target_size)
 
     @torch.compiler.assume_constant_result
+    @torch.inference_mode(False)
     def _lay_out(self, width: int) -> None:
         if width not in self._layouts:
             found = layout.coordinates(self._geodesics, width, metric=self._form.metric)
             self._layouts[width] = found.to(self._table.device)
 
     @torch.compiler.assume_constant_result
+    @torch.inference_mode(False)
     def _follow(self, device: torch.device) -> None:
         """Runs while ``torch.compile`` traces, so that no moved tensor is a graph's output."""
         if self._device == device:

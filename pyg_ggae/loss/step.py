@@ -52,25 +52,19 @@ class Step:
             self._shared[name] = compute()
         return self._shared[name]
 
-    def constant(self, name: str, compute: Callable[[], _T]) -> _T:
-        """A result that does not depend on ``z``, and so is kept with the block between steps."""
-        if name not in self.block.constants:
-            self.block.constants[name] = compute()
-        return self.block.constants[name]
-
     @property
     def kernel(self) -> LocalKernel:
-        return self.constant(
+        return self.block.constant(
             "kernel", lambda: local_kernel(self.block, self.settings.bandwidth, self.z.dtype)
         )
 
     @property
     def target(self) -> Target:
-        return self.constant("target", self._find_target)
+        return self.block.constant("target", self._find_target)
 
     @property
     def has_pairs(self) -> Tensor:
-        return self.constant("has_pairs", lambda: self.block.present.any(1).any())
+        return self.block.constant("has_pairs", lambda: self.block.present.any(1).any())
 
     @property
     def scaled(self) -> tuple[Tensor, Tensor]:

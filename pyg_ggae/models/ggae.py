@@ -19,6 +19,7 @@ _SIZE = 2.0  # the spread at which a decoder with default initial weights is in 
 # size / the features' variance. Below this variance the decoder's input shrinks too, to bound that.
 _SMALL_VARIANCE = 0.04
 _RECENCY = 20  # the t-th batch has a share of about this / t in the running moments of z
+_WIDEST = 2**13  # of z. The running mean has one shape from the start, as averaging models needs.
 
 
 class GGAE(Reporting):
@@ -79,7 +80,7 @@ class GGAE(Reporting):
         return self.encoder(*args, **kwargs)
 
     def decode(self, z: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return self.decoder(_standardised(z, self.code_mean, self.code_variance), *args, **kwargs)
+        return self.decoder(_standardised(z, *self._moments(z)), *args, **kwargs)
 
     def recon_loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
@@ -89,76 +90,97 @@ class GGAE(Reporting):
         It is the mean squared error, or in the cosine form the mean of 1 − cos. ``batch`` is as for
         the geometry loss, and only the rows that it reads are scored.
         """
-        rows, wanted = self._scored(z, x, batch)
-        return self._error(self.decode(z, **decoder_args), x[: len(z)], rows, wanted)
+        rows, wanted, share = self._scored(z, x, batch)
+        return self._error(self.decode(z, **decoder_args), x[: len(z)], rows, wanted, share)
 
     def loss(
         self, z: Tensor, x: Tensor, batch: BatchLike | None = None, **decoder_args: Any
     ) -> Tensor:
         """The training loss. The arguments are those of ``recon_loss``."""
         geometry = self.geometry(z, batch)
-        rows, wanted = self._scored(z, x, batch)
-        moments, variance = (self.code_mean, self.code_variance), None
+        rows, wanted, share = self._scored(z, x, batch)
+        moments, variance = self._moments(z), None
         if self.geometry.scale_free and not self.geometry.form.is_by_angle:
             shifted = wanted.detach() - wanted[:1].detach()  # exactly 0 for constant features
-            variance = mse_loss(shifted, shifted.mean(0).expand_as(wanted))  # var(0) is far slower
+            variance = _mean((shifted - _mean(shifted, share)).square_(), share).mean()
             variance = torch.where(variance > 0, variance, 1.0)
             if self.training and torch.is_grad_enabled() and len(wanted):
-                moments = self._updated_moments(z[rows], variance)
+                moments = self._updated_moments(z[rows], share, variance)
         decoded = self.decoder(_standardised(z, *moments), **decoder_args)
-        error = self._report("recon", self._error(decoded, x[: len(z)], rows, wanted))
+        error = self._report("recon", self._error(decoded, x[: len(z)], rows, wanted, share))
         return (error if variance is None else error / variance) + self.alpha * geometry
 
     def extra_repr(self) -> str:
         return f"alpha={self.alpha}"
 
-    def _scored(self, z: Tensor, x: Tensor, batch: BatchLike | None) -> tuple[Selection, Tensor]:
-        """The rows that the geometry loss reads, and their features in full precision."""
+    def _scored(
+        self, z: Tensor, x: Tensor, batch: BatchLike | None
+    ) -> tuple[Selection, Tensor, Tensor | None]:
+        """The rows that the geometry loss reads, and their features in full precision.
+
+        If some are padding, the third result is each row's share in a mean.
+        """
         table = self.geometry.geodesics
         require_batch_features(x, len(z), batch, None if table is None else table.node_type)
         rows = self.geometry.rows(z, batch)
         assert not isinstance(rows, dict)
-        if isinstance(batch, Data) and "is_padding" in batch.stores[0]:
-            position = torch.arange(len(z), device=batch.is_padding.device)
-            rows = ~batch.is_padding[: len(z)] & (position < batch.num_geometry_nodes)
         dtype = torch.promote_types(torch.promote_types(z.dtype, torch.float32), x.dtype)
-        return rows, x[: len(z)][rows].to(dtype)
+        wanted, share = x[: len(z)][rows].to(dtype), None
+        if isinstance(batch, Data) and "is_padding" in batch.stores[0]:
+            counts = (~batch.is_padding[: len(wanted)]).to(wanted)
+            share = counts / counts.sum()
+        return rows, wanted, share
 
-    def _error(self, decoded: Tensor, x: Tensor, rows: Selection, wanted: Tensor) -> Tensor:
+    def _error(
+        self, decoded: Tensor, x: Tensor, rows: Selection, wanted: Tensor, share: Tensor | None
+    ) -> Tensor:
         require_same_shape(decoded[: len(x)], x)
         decoded = decoded[: len(x)][rows].to(wanted.dtype)
-        if not self.geometry.form.is_by_angle:
+        if self.geometry.form.is_by_angle:
+            return 1 - _mean(cosine_similarity(decoded.flatten(1), wanted.flatten(1)), share)
+        if share is None:
             return mse_loss(decoded, wanted)
-        return 1 - cosine_similarity(decoded.flatten(1), wanted.flatten(1)).mean()
+        return _mean((decoded - wanted).square(), share).mean()
 
-    def _updated_moments(self, z: Tensor, feature_variance: Tensor) -> tuple[Tensor, Tensor]:
+    def _moments(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        if z.size(-1) > _WIDEST:
+            raise ValueError(f"A GGAE's z may have {_WIDEST} columns, not {z.size(-1)}. Narrow it.")
+        return self.code_mean[: z.size(-1)], self.code_variance
+
+    def _updated_moments(
+        self, z: Tensor, share: Tensor | None, feature_variance: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The running mean and variance with this batch counted in, as a function of ``z``.
 
         Each batch counts less than the one before, so the frame settles, and it spans the whole
         graph even if a batch is one region of it.
         """
         z = z.to(torch.promote_types(z.dtype, torch.float32))
-        share = _RECENCY / (_RECENCY + self.num_batches.to(z))
-        mean = self.code_mean.to(z).lerp(z.mean(0), share)
+        old_mean, old_variance = self._moments(z)
+        rate = _RECENCY / (_RECENCY + self.num_batches.to(z))
+        mean = old_mean.to(z, copy=True).lerp(_mean(z, share), rate)
         shrink = (_SMALL_VARIANCE / feature_variance).clamp(1, 1e6).to(z)
-        variance = self.code_variance.to(z).lerp((z - mean).square().mean() * shrink**2, share)
-        is_finite = variance.isfinite()  # mixed precision overflows now and then, and goes on
-        self.code_mean = mean.detach().where(is_finite, self.code_mean.to(z))
-        self.code_variance = variance.detach().where(is_finite, self.code_variance.to(z))
-        self.num_batches = self.num_batches + 1
+        spread = _mean((z - mean).square(), share).mean() * shrink**2
+        variance = old_variance.to(z, copy=True).lerp(spread, rate)
+        is_finite = variance.to(old_variance).isfinite()  # half precision overflows now and then
+        for old, new in ((old_mean, mean), (old_variance, variance)):
+            old.copy_(new.detach().to(old).where(is_finite, old))
+        self.num_batches.add_(1)
         return mean, variance
 
     def _start_moments(self) -> None:
         """Until the first batch, the decoder gets ``z`` as it is."""
-        self.register_buffer("code_mean", torch.zeros(1))
+        self.register_buffer("code_mean", torch.zeros(_WIDEST))
         self.register_buffer("code_variance", torch.tensor(_SIZE**2))
         self.register_buffer("num_batches", torch.tensor(0))
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
-        _migrations.add_code_moments(state, prefix)
-        mean = state[f"{prefix}code_mean"]
-        self.code_mean = self.code_mean.new_empty(mean.shape)
+        _migrations.add_code_moments(state, prefix, _WIDEST)
         super()._load_from_state_dict(state, prefix, *args)
+
+
+def _mean(rows: Tensor, share: Tensor | None) -> Tensor:
+    return rows.mean(0) if share is None else (rows.movedim(0, -1) * share.to(rows)).sum(-1)
 
 
 def _standardised(z: Tensor, mean: Tensor, variance: Tensor) -> Tensor:

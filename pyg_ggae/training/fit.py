@@ -61,7 +61,7 @@ def fit(
 
     Batches are uniform draws, except that with one of our estimators they come from a
     ``GeodesicLoader``. They follow ``torch.manual_seed``. Nodes that the loss's ``node_mask``
-    holds out are in none, and a GNN gets no edge of theirs.
+    holds out are in none, and a GNN gets no edge that the loss holds out.
     Half-precision weights are trained in float32, and rounded at the end.
 
     Args:
@@ -100,8 +100,8 @@ def fit(
         table.check_graph(data, edges=geometry is not None and geometry.check_graph)
     x = torch.arange(data.num_nodes) if data.x is None else as_features(data.x, "data.x")
     edge_index = with_edge_index(data)[0].edge_index if takes_edges(trained.encoder) else None
-    if edge_index is not None and table is not None and table.node_mask is not None:
-        edge_index = edge_index[:, table.node_mask.to(edge_index.device)[edge_index].all(0)]
+    if edge_index is not None and table is not None:
+        edge_index = table.without_held_out(edge_index)
     inputs = Inputs(trained.encoder, x, edge_index, num_neighbors)
     if reconstruct is not None and len(reconstruct) != inputs.num_nodes:
         raise ValueError(

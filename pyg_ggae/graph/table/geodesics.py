@@ -36,7 +36,8 @@ from pyg_ggae.graph.table.propagation import SparseMatrix, adjacency, propagate,
 from pyg_ggae.graph.table.target import refined_coordinates
 from pyg_ggae.typing import GraphLike
 
-_ON_HOST = ("edge_filter", "node_mask", "scaffold_index", "scaffold_length")  # never moved by to()
+# to() never moves these.
+_ON_HOST = ("edge_filter", "node_mask", "scaffold_index", "scaffold_length", "held_out_edges")
 # What a file holds.
 _TENSORS = ("index", "distance", "spacing", "component", "component_size")
 _OPTIONAL = (*_ON_HOST, "batch")
@@ -101,6 +102,7 @@ class Geodesics:
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
     """
 
+    @torch.inference_mode(False)
     def __init__(
         self,
         data: GraphLike,
@@ -134,6 +136,7 @@ class Geodesics:
         self.is_directed = is_directed(data, edges)
         self.node_mask = _node_mask(node_mask, self.names)
         graph = clean(edges, self.node_mask, edge_mask)
+        self.held_out_edges = _held_out(edges, edge_mask)
         del edges
         group = ProcessGroup(distributed)
         if len(set(group.gather((graph.num_nodes, graph.fingerprint, self.k, self.radius)))) > 1:
@@ -172,6 +175,7 @@ class Geodesics:
         return self.component_size[self.component] > 1
 
     @property
+    @torch.inference_mode(False)
     def coordinates(self) -> Tensor:
         """The target of the global term, float32 ``[N, 32]``, with the widest axes first.
 
@@ -248,6 +252,7 @@ class Geodesics:
         mean = (x if self.node_mask is None else x[self.node_mask]).mean(0)
         return propagate(SparseMatrix(adjacency(self.whole_graph), x.device), unit_rows_(x - mean))
 
+    @torch.inference_mode(False)
     def to(self, device: torch.device | str | int) -> Self:
         """This table on ``device``. As with a tensor, the original stays where it is."""
         moved = copy.copy(self)
@@ -255,6 +260,16 @@ class Geodesics:
             if isinstance(value, Tensor) and name not in _ON_HOST:
                 setattr(moved, name, value.to(device))
         return moved
+
+    def without_held_out(self, edge_index: Tensor) -> Tensor:
+        """Those of the edges that neither of the table's masks holds out."""
+        if self.node_mask is not None:
+            edge_index = edge_index[:, self.node_mask.to(edge_index.device)[edge_index].all(0)]
+        if self.held_out_edges is not None:
+            both = edge_index, self.held_out_edges.to(edge_index.device)
+            pairs = [ends.amin(0) * 2**31 + ends.amax(0) for ends in both]
+            edge_index = edge_index[:, ~torch.isin(pairs[0], pairs[1])]
+        return edge_index
 
     def check_graph(self, data: GraphLike, edges: bool = True) -> None:
         """Raises unless ``data`` has this table's nodes and, if it has edges, the table's edges.
@@ -278,6 +293,7 @@ class Geodesics:
         _archive.write(path, "geodesics", header, tensors)
 
     @classmethod
+    @torch.inference_mode(False)
     def load(
         cls,
         path: _archive.PathLike,
@@ -309,6 +325,7 @@ class Geodesics:
             same = graph.fingerprint.lengths == self.fingerprint.lengths
             self._require(graph.num_rows, same, "the edges, lengths or masks differ")
             self._graph, labels = graph, graph_labels(data, self.node_type)
+            self.held_out_edges = _held_out(edges, edge_mask)
             self.batch = self.batch if labels is None else torch.tensor(labels)
         return self
 
@@ -327,6 +344,10 @@ class Geodesics:
 
 def _node_mask(mask: Tensor | None, names: Names | None) -> Tensor | None:
     return None if mask is None else torch.tensor(as_numpy(by_node(mask, names, "node_mask")))
+
+
+def _held_out(edges: Edges, mask: Tensor | None) -> Tensor | None:
+    return None if mask is None else torch.from_numpy(edges.ends[:, ~as_numpy(mask)])
 
 
 def _scaffold(scaffold: GraphLike, names: Names | None, graph: Graph) -> tuple[Tensor, Tensor]:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from pyg_ggae.loss.numerics import NEGLIGIBLE, divide, extent, safe_from_tf32
-from pyg_ggae.loss.ops.rotation import nearest_rotation
+from pyg_ggae.loss.numerics import NEGLIGIBLE, divide, extent
+from pyg_ggae.loss.ops.rotation import nearest_rotation, product, turned_by_frame
 from pyg_ggae.loss.step import Step
 
 
@@ -16,7 +16,7 @@ def misalignment(step: Step) -> Tensor:
     as they are. At their best the rotations and shifts have no slope, so no gradient need pass
     through them. 1 − correlation² would have the same minimum, but hardly any slope at a random z.
     """
-    frames, target, has_shape, _ = step.constant("frames", lambda: _prepared(step))
+    frames, target, has_shape, _ = step.block.constant("frames", lambda: _prepared(step))
     z = frames.centred(step.scaled[1])
     if step.settings.metric == "l2":
         fit = (frames.turned(target, z.detach()) * z).sum()
@@ -51,10 +51,6 @@ def _prepared(step: Step) -> tuple["_OneFrame | _Frames", Tensor, Tensor, Tensor
     return frames, target * factor, factor.sign(), size / factor
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    return (safe_from_tf32(left) @ safe_from_tf32(right)).to(left.dtype)
-
-
 class _OneFrame:
     """All rows but the padding move as one."""
 
@@ -68,31 +64,19 @@ class _OneFrame:
         return (moved - (moved.detach() * self._counts).sum(0) / self._counts.sum()) * self._counts
 
     def turned(self, target: Tensor, z: Tensor) -> Tensor:
-        return _product(target, nearest_rotation(_product(target.mT, z)[None])[0])
+        return product(target, nearest_rotation(product(target.mT, z)[None])[0])
 
 
 class _Frames:
-    """The rows of each label move as one. Shapes depend on ``num_frames``, and on no value.
-
-    For one batched product, the frames are cut into zero-padded tiles of equal height.
-    """
+    """The rows of each label move as one. Shapes depend on ``num_frames``, and on no value."""
 
     def __init__(self, frame: Tensor, num_frames: int) -> None:
-        size = frame.size(0)
-        own = torch.arange(size, device=frame.device)
-        label, order = torch.where(frame < 0, -1 - own, frame).sort(stable=True)
-        first = torch.searchsorted(label, label)
-        members = torch.searchsorted(label, label, right=True) - first
-        # A lone row is 0 once it is centred, so it may share the tiles of the frame before it.
-        group = (((own == first) & (members > 1)).cumsum(0) - 1).clamp(min=0)
-        self._count = max(1, min(num_frames, size // 2))
-        self._height = -(-size // self._count)
-        level = (own - torch.searchsorted(group, group)) % self._height
-        tile = (level == 0).cumsum(0) - 1
-        self._group_of_tile = group.new_zeros(2 * self._count).scatter(0, tile, group)
-        by_position = torch.stack([order[first], members, tile * self._height + level])
-        by_row = torch.empty_like(by_position).index_copy(1, order, by_position)
-        self._first, self._members, self._slot = by_row.unbind(0)
+        own = torch.arange(frame.size(0), device=frame.device)
+        self._label, self._order = torch.where(frame < 0, -1 - own, frame).sort(stable=True)
+        first, last = (torch.searchsorted(self._label, self._label, right=r) for r in (False, True))
+        by_position = torch.stack([self._order[first], last - first])
+        by_row = torch.empty_like(by_position).index_copy(1, self._order, by_position)
+        self._first, self._members, self._num_frames = *by_row.unbind(0), num_frames
 
     def centred(self, rows: Tensor) -> Tensor:
         moved = rows - rows.detach().index_select(0, self._first)
@@ -100,12 +84,4 @@ class _Frames:
         return moved.sub_(total.index_select(0, self._first).div_(self._members[:, None].to(rows)))
 
     def turned(self, target: Tensor, z: Tensor) -> Tensor:
-        target, z = self._in_tiles(target), self._in_tiles(z)
-        cross = z.new_zeros(self._count, target.size(2), z.size(2))
-        cross.index_add_(0, self._group_of_tile, _product(target.mT, z))
-        rotation = nearest_rotation(cross).index_select(0, self._group_of_tile)
-        return _product(target, rotation).flatten(0, 1).index_select(0, self._slot)
-
-    def _in_tiles(self, rows: Tensor) -> Tensor:
-        tiles = rows.new_zeros(2 * self._count * self._height, rows.size(1))
-        return tiles.index_copy_(0, self._slot, rows).view(2 * self._count, self._height, -1)
+        return turned_by_frame(target, z, self._order, self._members, self._first, self._num_frames)

@@ -51,7 +51,7 @@ def _terms(step: Step) -> tuple[Tensor, Tensor, Tensor]:
 
 def drawn_positives(block: Block, bandwidth: float | None, draw: Tensor) -> tuple[Tensor, Tensor]:
     """For each row one of its pairs in the batch, drawn by the kernel, and whether it has any."""
-    running = kernel_weights(block, bandwidth).cumsum(1)
+    running = block.constant("running", lambda: kernel_weights(block, bandwidth).cumsum(1))
     quantile = (draw % _QUANTILES + 0.5) / _QUANTILES
     column = torch.searchsorted(running, quantile[:, None] * running[:, -1:])
     return block.index.gather(1, column).flatten().long(), running[:, -1] > 0

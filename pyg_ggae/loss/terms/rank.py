@@ -67,7 +67,7 @@ def _positives(step: Step, mark: Callable[[Block], Tensor]) -> _Positives:
         total = kernel.sum(1) * (group >= 0)
         return _Positives(marked, divide(kernel, (total * total.sign().sum())[:, None]), group)
 
-    return step.constant("positives", find)
+    return step.block.constant("positives", find)
 
 
 def _adjacent(block: Block) -> Tensor:

@@ -25,7 +25,7 @@ def near_scale(step: Step) -> Tensor:
 
 def _near_stress(step: Step) -> tuple[Tensor, Tensor]:
     """The stress, and the best scale in the step's own units."""
-    factors = step.constant("stress", lambda: _factors(step, step.kernel.weight))
+    factors = step.block.constant("stress", lambda: _factors(step, step.kernel.weight))
     return step.shared("stress", lambda: _stress(step, factors))
 
 
@@ -45,7 +45,9 @@ def precision(step: Step) -> Tensor:
     falls. The edges also count by themselves: their lengths are measurements, while a longer path
     may zigzag. With many axes even a poor embedding can have exact edges, so the term counts less.
     """
-    factors = step.constant("edges", lambda: _factors(step, step.kernel.weight * _is_edge(step)))
+    factors = step.block.constant(
+        "edges", lambda: _factors(step, step.kernel.weight * _is_edge(step))
+    )
     near, edges = ((part / _EXACT).log1p() for part in (stress(step), _stress(step, factors)[0]))
     factor = min(1.0, _FEW_AXES / step.z.size(1)) / math.log1p(1 / _EXACT)
     return factor / 2 * (near + edges)
