@@ -38,3 +38,9 @@ def relative_errors(true: np.ndarray, latent: np.ndarray) -> np.ndarray:
     """|d/δ − 1| of the pairs whose δ is finite and above 0."""
     counted = (true > 0) & (true < np.inf)
     return np.abs(latent[counted] / true[counted] - 1)
+
+
+def rotation_onto(rows: Tensor, wanted: Tensor) -> Tensor:
+    """The orthogonal matrix that takes ``rows`` nearest to ``wanted``, whatever their ranks."""
+    left, _, right = torch.linalg.svd((rows.T @ wanted).double())
+    return (left @ right).to(rows.dtype)

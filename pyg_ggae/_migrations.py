@@ -14,6 +14,11 @@ def upgrade(header: Header, tensors: Tensors) -> None:
     steps = {"geodesics": _geodesics, "embedding": _embedding, "checkpoint": _checkpoint}
     if header["version"] < 3:
         steps[header["kind"]](header, tensors)
+        for prefix in [name[:-4] for name in tensors if name.endswith("scaling.unit")]:
+            if header.get("encoder") != "custom":  # all columns were in use
+                width = len(tensors[f"{prefix}unit"])
+                tensors[f"{prefix}num_features"] = torch.tensor(width)
+                tensors[f"{prefix}used"] = torch.arange(width)
 
 
 def add_code_moments(state: Tensors, prefix: str, width: int) -> None:
@@ -28,14 +33,16 @@ def _geodesics(header: Header, tensors: Tensors) -> None:
     kind = header["node_type"]
     added: Header = {"type_counts": {kind: len(tensors["index"])} if kind else {}, "names": None}
     added |= {"length_source": None, "foreign_ids": False, "is_directed": False}
+    added["adds_repeats"] = False  # of repeated affinities, the strongest counted
     header.update(added | header)
 
 
 def _embedding(header: Header, tensors: Tensors) -> None:
     added: Header = {"method": "encoder" if header["encoder"] else "coordinates", "metric": "l2"}
     added |= {"preserve": "distances", "type_counts": {}, "quality": {}}
-    added |= dict.fromkeys(["names", "length_source", "edge_types", "columns", "num_neighbors"])
+    added |= dict.fromkeys(["names", "length_source", "edge_types", "num_neighbors", "k"])
     header.update(added | header)
+    header["columns"] = [[None, header.get("columns")]]
     if header["encoder"] == "stock" and "encoder.mean" in tensors:
         _scaling_from_moments(tensors, "encoder.scaling.")
         tensors["encoder.shift"] = torch.zeros(tensors["z"].size(1))

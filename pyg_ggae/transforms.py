@@ -16,7 +16,13 @@ from pyg_ggae.graph.landmarks.positions import positions_by_graph
 from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.convert import as_data, from_affinities, points_as_data
 from pyg_ggae.graph.reading.features import Features, as_matrix
-from pyg_ggae.graph.reading.lengths import WALK, EdgeLength, as_column, inverse_affinities
+from pyg_ggae.graph.reading.lengths import (
+    WALK,
+    EdgeLength,
+    as_column,
+    inverse_affinities,
+    weight_name,
+)
 from pyg_ggae.graph.reading.points import as_points, close_pairs, nearest_pairs, pair_lengths
 from pyg_ggae.graph.reading.read import MATRICES, connectivity, graph_labels, read_edges
 from pyg_ggae.graph.table.attached import attributes
@@ -243,8 +249,7 @@ class AffinityToLength(_Transform):
 
     def forward(self, data: GraphLike) -> Data | HeteroData:
         data = from_affinities(data, self.attr or "edge_weight")
-        has_default = any("edge_weight" in store for store in data.edge_stores)
-        attr = self.attr or ("edge_weight" if has_default else "weight")
+        attr = self.attr or min(filter(None, map(weight_name, data.edge_stores)), default="weight")
         stores = [store for store in data.edge_stores if attr in store]
         if self.method == WALK and (stores or self.attr is None):
             return _with_walk_lengths(data, self.attr)

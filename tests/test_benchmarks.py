@@ -78,7 +78,7 @@ def test_paper(name, folder, request):
             accuracy,
             "features",
             "Cora",
-            ["ours", "ours on plain edges", "SGC"],
+            ["ours", "ours, x is an id", "SGC"],
             3,
             "accuracy",
             (80, 87),

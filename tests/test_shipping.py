@@ -14,7 +14,6 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import plane
 from torch import nn
 from torch.testing import assert_close
-from torch_geometric.data import Data
 
 from pyg_ggae import GGAE, GeometryPreservingLoss, embed, metrics
 from pyg_ggae.sklearn import GeodesicEmbedding
@@ -96,4 +95,4 @@ def test_an_update_refuses_another_goal_and_renumbered_nodes():
     with pytest.raises(ValueError, match="dim=2"):
         embed(data, 3, init=old)
     with pytest.raises(ValueError, match="old order"):
-        embed(Data(edge_index=torch.randperm(200)[data.edge_index], num_nodes=200), init=old)
+        embed(data.clone().update({"edge_index": torch.randperm(200)[data.edge_index]}), init=old)

@@ -86,15 +86,18 @@ def _prone(data, dim, seed, effort):
 
 def inputs(data, mask=None):
     """The principal components that our encoder reads."""
-    components = PrincipalComponents(data.num_features)
-    components.adapt_to(data.x, mask)
-    return components.of_all(data.x)
+    return PrincipalComponents.sized_for(data.x, mask).adapt_to(data.x, mask).of_all(data.x)
 
 
 def _sgc(data, dim, seed, effort):
     """Wu et al. (2019), with two hops, on all our inputs."""
     matrix = adjacency(data)
     return matrix @ (matrix @ inputs(data))
+
+
+def _side_by_side(data, dim, seed, effort):
+    x, matrix = inputs(data), adjacency(data)
+    return torch.cat([part / part.std() for part in (x, matrix @ (matrix @ x))], dim=1)
 
 
 class _Layer(nn.Module):
@@ -128,16 +131,17 @@ OURS = {
     "ours": _ours,
     "ours in 6 steps": partial(_ours, steps=6),
     "ours, test nodes by extend": _extended,
-    "ours, encoder alone": partial(_ours, method="encoder"),
+    "edges alone": partial(_ours, method="coordinates"),
     "ours on hops": partial(_ours, edge_length="hops"),
     "ours on plain edges": _on_plain_edges,
     "untrained": _untrained,
     "inputs": lambda data, *_: inputs(data),
+    "SGC": _sgc,
+    "inputs and SGC": _side_by_side,
 }
 PEERS = {
     "Cleora": _cleora,
     "DeepWalk": _deepwalk,
     "ProNE": _prone,
-    "SGC": _sgc,
     "DGI": _dgi,
 }

@@ -1,7 +1,7 @@
 """``embed``: from a graph to an embedding in one call."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,25 +11,21 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, layout
 from pyg_ggae._checkpoint import Checkpoint, checksum
-from pyg_ggae._devices import with_cpu_as_default
-from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS, unit_vectors
-from pyg_ggae.embedding.cosine.result import of_output, of_unit_vectors
-from pyg_ggae.embedding.cosine.training import trained_encoder
+from pyg_ggae._devices import with_cpu_as_default, without_autocast
+from pyg_ggae.embedding.columns import Columns, feature_parts, with_rows_of
+from pyg_ggae.embedding.cosine.route import from_edges, with_features
 from pyg_ggae.embedding.encoder import with_encoder
 from pyg_ggae.embedding.feature_index import FeatureIndex
-from pyg_ggae.embedding.matching import starting_rows
+from pyg_ggae.embedding.matching import matched, starting_rows
 from pyg_ggae.embedding.placers import NearestFeatures
 from pyg_ggae.embedding.quality import held_out_scores, judge
 from pyg_ggae.embedding.request import Request
 from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.forms import Form, resolve
-from pyg_ggae.graph.reading.convert import as_data
-from pyg_ggae.graph.reading.features import Features
+from pyg_ggae.graph.reading.convert import as_data, with_types
 from pyg_ggae.graph.reading.lengths import EdgeLength
-from pyg_ggae.graph.reading.names import column_names, node_features
-from pyg_ggae.graph.reading.read import EdgeType, of_nodes
+from pyg_ggae.graph.reading.read import EdgeType, remembered
 from pyg_ggae.graph.table.geodesics import Geodesics
-from pyg_ggae.layout.free import steps_taken
 from pyg_ggae.loader.formats import with_edge_index
 from pyg_ggae.metrics.sources import few_sources
 from pyg_ggae.training.encoding import looks_up, takes_edges
@@ -44,10 +40,10 @@ def embed(
     data: GraphLike | Geodesics,
     dim: int | None = None,
     *,
-    x: MatrixLike | None = None,
+    x: MatrixLike | Mapping[str, MatrixLike] | None = None,
     method: str = "auto",
     preserve: str | None = None,
-    metric: str = "l2",
+    metric: str | None = None,
     encoder: nn.Module | None = None,
     num_neighbors: Sequence[int] | None = None,
     overlay: bool | None = None,
@@ -70,22 +66,23 @@ def embed(
     ``transform`` can place new points among their nearest. Print it to see what was done, and how
     well.
 
-    For accuracy, clusters and links take ``metric="cosine"``, which gives unit vectors. With
-    features, they are a trained ``GGAE``'s output, propagated over the graph. The arguments from
-    ``edge_length`` to ``edge_types`` are those of ``Geodesics``.
+    For accuracy and clusters take ``metric="cosine"``, which gives unit vectors. With features,
+    they hold the edges, each node's own features, its neighbours' and its degree. The arguments
+    from ``edge_length`` to ``edge_types`` are those of ``Geodesics``.
 
     Args:
         data: A ``Geodesics``, or any graph that it takes. It is not changed.
         dim: The width of ``z``: by default 2, or in the cosine form 128.
-        x: The nodes' features, if not ``data.x``. A DataFrame's index may hold the nodes' names.
+        x: The nodes' features, if not ``data.x``; with node types also a dict, for some or all of
+            them. A DataFrame's index may hold the nodes' names, also of nodes without an edge.
         method: What gives ``z``. ``"coordinates"`` is the layout, and trains nothing.
             ``"encoder"`` is the output of an encoder that is trained towards the layout. ``"auto"``
             is the first, unless you pass an ``encoder``. In the cosine form ``"coordinates"``
-            ignores the features, and ``"auto"`` propagates an encoder's output if there are any.
+            ignores the features, and ``"auto"`` blends them with the edges if there are any.
         preserve: ``"distances"``, the default, or ``"neighbors"`` to keep who is near at their
             expense.
-        metric: How ``z`` is measured: ``"l2"``, or ``"linf"`` for the largest difference along any
-            axis. From about four dimensions on, that gives far truer distances on most graphs.
+        metric: How ``z`` is measured: ``"l2"`` by default, or ``"linf"`` for the largest difference
+            along any axis, which from about four dimensions on gives far truer distances.
             ``"cosine"`` measures angles. It preserves neighbours, and takes walk lengths where the
             other metrics default to hops.
         encoder: A module with ``dim`` outputs, trained in place. It is called as ``encoder(x)``, or
@@ -98,7 +95,7 @@ def embed(
         k: By default 32, or in the cosine form ``"degree"``.
         node_mask: Holds nodes out. ``result.extend`` can place them afterwards.
         init: An earlier result, to update for a graph whose edges or nodes have changed. The new
-            one starts from it, takes a third of the steps, and stays in its frame. The cosine form
+            one stays in its frame, and takes its settings unless you give them. The cosine form
             keeps its encoder as it is. Nodes are matched by name; without names the old come first.
         seed: Fixes the result, and leaves your own random state alone.
         steps: With ``method="encoder"`` the most steps of training, by default 2,000; otherwise
@@ -109,71 +106,71 @@ def embed(
             from it, and gives the result that it would have given.
         progress: Whether to show a progress bar.
     """
-    form, seed = resolve(metric, preserve), _checks.count("seed", seed, 0)
-    dim = init.z.size(1) if dim is None and init is not None else dim
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {_METHODS}, not {method!r}.")
+    is_searched = isinstance(data, Geodesics)
+    if init is not None:
+        dim, metric = dim or init.z.size(1), metric or init.metric
+        preserve = preserve or (init.space.form.preserve if metric == init.metric else None)
+        method = init.method if method == "auto" and init.method in _METHODS else method
+        if not is_searched:
+            edge_length, k = remembered(init.length_source, edge_length), k or init.graph.k
+            node_type, edge_types = (
+                node_type or init.graph.node_type,
+                edge_types or init.graph.edge_types,
+            )
+    form, seed = resolve(metric or "l2", preserve), _checks.count("seed", seed, 0)
     dim = (128 if form.is_by_angle else 2) if dim is None else _checks.count("dim", dim)
+    if form.is_by_angle and dim < 2:
+        raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
     steps = None if steps is None else _checks.count("steps", steps)
-    data = data if isinstance(data, Geodesics) else as_data(data)
+    graph = None if is_searched else with_rows_of(x, with_types(as_data(data)), node_type)
     masks = {"node_mask": node_mask, "edge_mask": edge_mask}
     types = {"node_type": node_type, "edge_types": edge_types}
-    k_or_auto = "auto" if k is None else k
-    options = form.table_options(data, k_or_auto, edge_length=edge_length, **masks, **types)
+    source, k_or_auto = data if graph is None else graph, "auto" if k is None else k
+    options = form.table_options(source, k_or_auto, edge_length=edge_length, **masks, **types)
+    x_metric = getattr(graph, "_x_metric", None) if x is None else None
+    reads_x = not (form.is_by_angle and method == "coordinates")
+    if x is not None and not reads_x:
+        raise ValueError("Here method='coordinates' reads only the edges. Leave it or x= out.")
 
-    with own_state(seed, device, progress):
-        table = data if isinstance(data, Geodesics) else Geodesics(data, **options)
-        columns, x_metric = column_names(data if x is None else x), None
-        if x is None and data is not table:
-            x, x_metric = of_nodes(data, "x", table.node_type), getattr(data, "_x_metric", None)
-        x = None if x is None else node_features(x, table.names, table.num_nodes)
-        trains = _trains(method, form, x, encoder, num_neighbors)
+    with own_state(seed, device, progress), without_autocast():
+        table = source if isinstance(source, Geodesics) else Geodesics(source, **options)
+        counts = table.type_counts
+        parts = feature_parts(x, graph, table.names, counts, table.num_nodes) if reads_x else {}
+        trains = _trains(method, form, bool(parts), encoder, num_neighbors)
         if overlay is not None and (form.is_by_angle or not trains):
             raise ValueError("overlay= applies to an encoder that follows a layout. Leave it out.")
         if init is not None:
             _require_same_goal(init, dim, form, trains, encoder)
             encoder, num_neighbors = init.encoder, init.placer.num_neighbors
-            x = init._in_own_order(x, columns) if trains else x
-            columns = init.columns if trains else columns
-        edge_index = None
+        columns = init.columns if init is not None and trains else Columns.of(parts)
+        features, edge_index = columns.of_nodes(parts, counts), None
         if encoder is not None and takes_edges(encoder):
-            is_whole = isinstance(data, Data) and node_mask is None and edge_mask is None
-            edge_index = with_edge_index(data)[0].edge_index if is_whole else _both_ways(table)
+            is_whole = isinstance(graph, Data) and node_mask is None and edge_mask is None
+            edge_index = with_edge_index(graph)[0].edge_index if is_whole else _both_ways(table)
         saved = Checkpoint(checkpoint, graph=table.fingerprint.lengths, k=table.k, seed=seed)
         if saved.recorded("trains") and not trains:
             saved.refuse("method: it trained an encoder, so the call needs method='encoder'")
-        saved.require(dim=dim, preserve=form.preserve, metric=metric, trains=trains)
-        if trains and x is not None and checkpoint is not None:
-            saved.require(features=checksum(x))
+        saved.require(dim=dim, preserve=form.preserve, metric=form.metric, trains=trains)
+        if checkpoint is not None:
+            saved.require(features=checksum(features) * trains, start=checksum(init and init.z))
         hops = None if num_neighbors is None else list(num_neighbors)
-        run = seed, steps, device, saved, progress
-        request = Request(table, dim, form, x, encoder, edge_index, hops, *run)
-        start = (
-            None if init is None or trains else starting_rows(init.z, init.graph, init.space, table)
-        )
+        run = k, seed, steps, device, saved, progress
+        request = Request(table, dim, form, features, encoder, edge_index, hops, *run)
 
-        if form.is_by_angle:
-            result = _by_angle(request, trains, method, init, start)
+        if form.is_by_angle and trains:
+            result = with_features(request, init, "encoder" if method == "encoder" else "blend")
+        elif form.is_by_angle:
+            result = from_edges(request, init)
         elif trains:
             result = _by_encoder(request, overlay)
         else:
-            result = _by_layout(request, start, x_metric)
-    result.columns = None if x is None else columns
-    return result
-
-
-def _by_angle(
-    request: Request, trains: bool, method: str, init: Embedding | None, start: Tensor | None
-) -> Embedding:
-    if request.dim < 2:
-        raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
-    if init is not None and trains:
-        output = request.inputs(init.encoder).encode_all()
-        return of_output(request, init.encoder, output, init.method != "encoder", init.centre)
-    if trains:
-        return of_output(request, *trained_encoder(request), method != "encoder")
-    steps, table = steps_taken(request.steps or FREE_STEPS, start), request.table
-    request.checkpoint.require(steps=steps)
-    run = request.seed, steps, request.device or table.device, request.checkpoint, request.progress
-    return of_unit_vectors(request, unit_vectors(table, request.dim, *run, start))
+            result = _by_layout(request, init, x_metric)
+    if init is not None:
+        stayed = int((matched(init.graph, table)[0] >= 0).sum())
+        result.quality |= {"came": table.num_nodes - stayed, "went": len(init.z) - stayed}
+    return replace(result, columns=columns)
 
 
 def _by_encoder(request: Request, overlay: bool | None) -> Embedding:
@@ -192,13 +189,14 @@ def _by_encoder(request: Request, overlay: bool | None) -> Embedding:
     return with_encoder(request, _layout(request), bool(overlay))
 
 
-def _by_layout(request: Request, start: Tensor | None, x_metric: str | None) -> Embedding:
+def _by_layout(request: Request, init: Embedding | None, x_metric: str | None) -> Embedding:
     """The layout. It keeps the features, and scores some nodes that are placed by those."""
     table, x = request.table, request.x
     if request.device is not None:
         warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=4)
+    start = None if init is None else starting_rows(init.z, init.graph, init.space, table)
     result = _layout(request, init=start, steps=request.steps, checkpoint=request.checkpoint)
-    if x is None or _are_constant(x):
+    if x is None:
         return result
     index = FeatureIndex.of(x, table.has_edges.nonzero().flatten().cpu(), x_metric)
     count = min(len(index.nodes) // 10, few_sources(table.num_nodes))
@@ -235,10 +233,6 @@ def _require_same_goal(
         raise ValueError("init= brings its own encoder. Leave encoder= out.")
 
 
-def _are_constant(x: Features) -> bool:
-    return bool((x == x[:1]).all()) if isinstance(x, Tensor) else not (x.max(0) != x.min(0)).nnz
-
-
 def _both_ways(table: Geodesics) -> Tensor:
     """The edges that count, among the embedded nodes."""
     ends = torch.from_numpy(table.whole_graph.edges()[0])
@@ -249,22 +243,19 @@ def _both_ways(table: Geodesics) -> Tensor:
 def _trains(
     method: str,
     form: Form,
-    x: Features | None,
+    has_features: bool,
     encoder: nn.Module | None,
     hops: Sequence[int] | None,
 ) -> bool:
     """Whether an encoder is to be trained, if the arguments agree on that."""
-    if method not in _METHODS:
-        raise ValueError(f"method must be one of {_METHODS}, not {method!r}.")
     if hops is not None and (encoder is None or not takes_edges(encoder)):
         raise ValueError("num_neighbors applies to a GNN only. Pass one as encoder=.")
     if encoder is not None and method == "coordinates":
         raise ValueError("method='coordinates' trains no encoder. Leave one of the two out.")
-    can_train = encoder is not None or (x is not None and not _are_constant(x))
+    can_train = encoder is not None or has_features
     if method == "encoder" and not can_train:
         raise ValueError(
-            "method='encoder' needs features that tell the nodes apart, but there are none, or all "
-            "rows of data.x are equal. Pass x= or an encoder=, or leave method= out."
+            "method='encoder' needs features. Pass x= or an encoder=, or leave it out."
         )
     is_asked = encoder is not None or method == "encoder" or (form.is_by_angle and method == "auto")
     return can_train and is_asked

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_ggae import _archive
 from pyg_ggae._devices import as_numpy
 from pyg_ggae.embedding.placers import LayoutEncoder
 from pyg_ggae.embedding.quality import held_out_scores, judge
@@ -20,7 +19,7 @@ from pyg_ggae.graph.table.spacing import spacing
 from pyg_ggae.layout.packing import GAP, apart
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.ops.rotation import nearest_rotation
-from pyg_ggae.models.feature_encoder import FeatureEncoder
+from pyg_ggae.models.feature_encoder import FeatureEncoder, FeatureScaling
 from pyg_ggae.training.encoding import are_ids
 
 _STEPS, _BATCH_SIZE = 2000, 1024
@@ -93,13 +92,14 @@ def _held_out_nodes(table: Geodesics) -> Tensor | None:
 def _stock_encoder(request: Request) -> FeatureEncoder:
     """A new MLP, with the checkpoint's scaling of the features or else one adapted to them."""
     x, kept, state = request.x, request.table.node_mask, request.checkpoint.state
-    encoder = FeatureEncoder(int(np.prod(x.shape[1:])), request.dim)
     if "scaling.origin" in state:
-        encoder.scaling.load_state_dict(_archive.section(state, "scaling."))
-    else:
-        encoder.scaling.adapt_to(x if kept is None else x[np.flatnonzero(kept)])
-        state.update(encoder.scaling.state_dict(prefix="scaling."))
-    return encoder
+        return FeatureEncoder(FeatureScaling.from_state(state), request.dim)
+    x = x if kept is None else x[np.flatnonzero(kept)]
+    scaling = FeatureScaling.sized_for(x)
+    scaling.adapt_to(x)
+    scaling.require_variation()
+    state.update(scaling.state_dict(prefix="scaling."))
+    return FeatureEncoder(scaling, request.dim)
 
 
 def _alignment(output: Tensor, layout: Tensor, turns: bool) -> tuple[Tensor, Tensor, float]:

@@ -1,6 +1,6 @@
 """The embedded nodes' features, among which ``transform`` looks new points up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from pyg_ggae import _archive
 from pyg_ggae.graph.reading.features import Features, dense_rows
 from pyg_ggae.graph.reading.knn import find_knn, without_own
 from pyg_ggae.layout.interpolation import placed
@@ -31,7 +30,8 @@ class FeatureIndex:
     @classmethod
     def of(cls, x: Features, nodes: Tensor, metric: str | None) -> Self:
         """Points keep the ``metric`` that joined them. Other features are brought to one scale."""
-        x, scaling = x[nodes.numpy()], FeatureScaling(int(np.prod(x.shape[1:])))
+        x = x[nodes.numpy()]
+        scaling = FeatureScaling.sized_for(x)
         if metric is None:
             scaling.adapt_to(x)
         elif metric == "euclidean":
@@ -40,8 +40,11 @@ class FeatureIndex:
         index.points = index._scaled(x)
         return index
 
-    def place(self, x: Features, z: Tensor) -> Tensor:
-        """Rows among those of ``z`` for the points ``x``."""
+    def place(self, x: Features, z: Tensor, among: Tensor) -> Tensor:
+        """Rows for the points ``x``, among those of ``z`` that the mask marks."""
+        self.scaling.require_variation()
+        if not (kept := among[self.nodes].numpy()).all():
+            self = replace(self, points=self.points[kept], nodes=self.nodes[kept])
         queries = self._scaled(x)
         nearest = find_knn(self.points, queries, min(_NEAREST, len(self.nodes)))
         return self._placed(queries, nearest, z)
@@ -54,7 +57,7 @@ class FeatureIndex:
 
     def begins(self, x: Features) -> bool:
         """Whether the first rows of ``x`` are the features of the embedded nodes."""
-        if x.shape[0] <= self.nodes[-1] or np.prod(x.shape[1:]) != self.points.shape[1]:
+        if x.shape[0] <= self.nodes[-1] or np.prod(x.shape[1:]) != self.scaling.num_features:
             return False
         return not (self._scaled(x[self.nodes.numpy()]) != self.points).sum()
 
@@ -67,8 +70,7 @@ class FeatureIndex:
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Self:
-        scaling, nodes = FeatureScaling(len(state["scaling.unit"])), state["nodes"]
-        scaling.load_state_dict(_archive.section(state, "scaling."))
+        scaling, nodes = FeatureScaling.from_state(state), state["nodes"]
         if (points := state.get("points")) is None:
             parts = tuple(state[name].numpy() for name in _CSR_PARTS)
             points = scipy.sparse.csr_array(parts, (len(nodes), len(scaling.unit)))

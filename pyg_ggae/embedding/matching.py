@@ -1,5 +1,6 @@
 """Finds the nodes of an earlier result in a changed graph, for ``extend`` and ``embed(init=)``."""
 
+import zlib
 from collections.abc import Hashable
 
 import numpy as np
@@ -15,28 +16,41 @@ from pyg_ggae.graph.table.geodesics import Geodesics
 _OTHER_UNIT = 1.5  # the factor by which most lengths may change, as travel times do
 
 
-def starting_rows(z: Tensor, old: EmbeddedGraph, space: Space, table: Geodesics) -> Tensor:
-    """Each ``old`` node's row of ``z``. The new ones are placed by their edges."""
-    graph, row = table.joined_graph, old_rows(old, table.names, table.type_counts, table.num_nodes)
-    if graph.num_rows < graph.num_nodes:
-        raise ValueError("init= needs edges between the embedded nodes. Leave node_type= out.")
-    is_old = (row >= 0) & old.has_edges[row]
-    if not is_old.any():
+def matched(old: EmbeddedGraph, table: Geodesics) -> tuple[np.ndarray, np.ndarray]:
+    """For each node of an update, its row in ``old`` or −1, and whether it had an edge there."""
+    row = old_rows(old, table.names, table.type_counts, table.num_nodes)
+    if not (is_old := (row >= 0) & old.has_edges[row]).any():
         raise ValueError("This graph has none of the nodes of init. Give them the same names.")
     if old.names is None and len(old.type_counts) < 2:
-        require_same_nodes(old, graph, are_known=False, same_unit=False)
-    return filled_in(z[row] * torch.from_numpy(row >= 0)[:, None], is_old, graph, space)
+        require_same_nodes(old, table.joined_graph, may_rewire=True)
+    return row, is_old
+
+
+def starting_rows(z: Tensor, old: EmbeddedGraph, space: Space, table: Geodesics) -> Tensor:
+    """Each ``old`` node's row of ``z``. The new ones are placed by their edges."""
+    graph, (row, is_old) = table.joined_graph, matched(old, table)
+    if graph.num_rows < graph.num_nodes:
+        raise ValueError("init= needs edges between the embedded nodes. Leave node_type= out.")
+    return filled_in(
+        z[row] * torch.from_numpy(row >= 0)[:, None], is_old, graph, space, table.names
+    )
 
 
 def filled_in(
-    z: Tensor, is_old: np.ndarray, graph: Graph, space: Space, output: Tensor | None = None
+    z: Tensor,
+    is_old: np.ndarray,
+    graph: Graph,
+    space: Space,
+    names: list[Hashable] | None,
+    output: Tensor | None = None,
 ) -> Tensor:
     """Rows for all of ``graph``, given ``z`` for its first nodes, of which some are old."""
     added = graph.num_nodes - len(z)
     old, has_edges = np.pad(is_old, (0, added)), np.diff(graph.ptr)[graph.bfs_id] > 0
     new = ~old & (has_edges | (np.arange(graph.num_nodes) >= len(z)))
     z = pad(z, (0, 0, 0, added))
-    space.place(z, old, new, graph, output)
+    seed = zlib.crc32(repr((graph.fingerprint, names)).encode())  # so that strangers differ
+    space.place(z, old, new, graph, output, seed)
     return z
 
 
@@ -60,11 +74,18 @@ def old_rows(
     return np.where(is_old, is_old.cumsum() - 1, -1)
 
 
-def require_same_nodes(old: EmbeddedGraph, graph: Graph, are_known: bool, same_unit: bool) -> None:
+def require_same_nodes(
+    old: EmbeddedGraph,
+    graph: Graph,
+    are_known: bool = False,
+    same_unit: bool = False,
+    may_rewire: bool = False,
+) -> None:
     """Raises unless ``graph`` begins with the ``old`` nodes and, if asked, has the ``same_unit``.
 
     Edges may have come or gone. But a node that has lost half of its own, and has gained others to
-    old nodes, is taken for another node, unless the nodes ``are_known`` by their names or features.
+    old nodes, is taken for another node, unless the nodes ``are_known`` by their names or features,
+    or they ``may_rewire``.
     """
     size, index, length = old.num_nodes, old.edge_index.numpy(), old.edge_length
     now, lengths = graph.edges()
@@ -75,9 +96,10 @@ def require_same_nodes(old: EmbeddedGraph, graph: Graph, are_known: bool, same_u
     had, same = (np.bincount(ends.ravel(), minlength=size) for ends in (index, index[:, kept]))
     is_old_edge = (had[now] > 0).all(0)
     gained = np.bincount(now[:, is_old_edge].ravel(), minlength=size) > same
+    moved = np.flatnonzero((had > 0) & (2 * same <= had) & gained)
     if graph.num_nodes < size or (2 * len(kept) < index.shape[1] and not are_known):
         cause = f"lacks some of the {size} embedded nodes, or most of their edges"
-    elif not are_known and len(moved := np.flatnonzero((had > 0) & (2 * same <= had) & gained)):
+    elif len(moved) and not (are_known or may_rewire):
         cause = f"gives {len(moved)} embedded nodes other neighbours (first: node {moved[0]})"
     elif same_unit and length is not None and _have_changed(length[kept].numpy(), lengths[found]):
         raise ValueError(

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -14,9 +14,13 @@ from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.ids import as_ids, check_range
 from pyg_ggae.graph.reading.read import Edges, EdgeType
 from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.typing import Kind
+
+if TYPE_CHECKING:
+    import pandas
 
 _TENSORS = ("edge_index", "edge_length", "component")
-_SETTINGS = ("names", "length_source", "type_counts", "edge_types")
+_SETTINGS = ("names", "length_source", "type_counts", "edge_types", "k")
 
 
 class _RowByName(dict[Hashable, int]):
@@ -40,13 +44,16 @@ class EmbeddedGraph:
     length_source: str | None = None
     type_counts: dict[str, int] = field(default_factory=dict)
     edge_types: list[EdgeType] | None = None
+    k: int | None = None  # the table's, if the user chose it
 
     @classmethod
-    def of(cls, table: Geodesics) -> Self:
+    def of(cls, table: Geodesics, k: int | None = None) -> Self:
         index, length = table.whole_graph.edges()
         own = index[1] < table.num_nodes  # an edge to a node without a row cannot be drawn
         ends, lengths = torch.from_numpy(index[:, own]), torch.from_numpy(length[own])
-        settings = {name: getattr(table, name) for name in _SETTINGS}
+        settings: dict[str, Any] = {
+            name: k if name == "k" else getattr(table, name) for name in _SETTINGS
+        }
         return cls(ends, table.component.cpu(), lengths, **settings)
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -72,28 +79,53 @@ class EmbeddedGraph:
     def has_edges(self) -> np.ndarray:
         return np.bincount(self.edge_index.numpy().ravel(), minlength=self.num_nodes) > 0
 
-    def rows(self, nodes: Any) -> Tensor:
-        """The rows of one node or of an array of them, by name if the graph has names."""
-        if self.names is None:
+    @property
+    def node_type(self) -> Kind:
+        """The type of all rows, if they have one and the same."""
+        return next(iter(self.type_counts)) if len(self.type_counts) == 1 else None
+
+    def span(self, kind: Kind) -> range:
+        """The rows of a node type, or all."""
+        if kind is None:
+            return range(self.num_nodes)
+        if kind not in self.type_counts:
+            raise ValueError(f"The node types are {list(self.type_counts)}, and {kind!r} is none.")
+        first = sum(list(self.type_counts.values())[: list(self.type_counts).index(kind)])
+        return range(first, first + self.type_counts[kind])
+
+    def is_typed(self, nodes: Any) -> bool:
+        """Whether ``nodes`` are one or more pairs of a type and a name or number."""
+        one = nodes[0] if isinstance(nodes, list) and nodes else nodes
+        return isinstance(one, tuple) and len(one) == 2 and one[0] in self.type_counts
+
+    def rows(self, nodes: Any, kind: Kind = None) -> Tensor:
+        """The rows of one node or of an array of them, by name if the graph has names.
+
+        With a ``kind``, names and numbers count within that node type.
+        """
+        span = self.span(kind)
+        if self.names is None and not self.is_typed(nodes):
             if not isinstance(nodes, Tensor):
                 nodes = torch.tensor(np.asarray(nodes, None if np.size(nodes) else int))
-            ids = nodes.cpu()
-            check_range(as_ids(ids.flatten()), self.num_nodes)
-            return ids.long()
+            check_range(as_ids(nodes.cpu().flatten()), len(span))
+            return nodes.cpu().long() + span.start
         is_tuple = isinstance(nodes, tuple)  # which may be one name, or several
+        is_several = is_tuple and nodes not in self._row_of and not self.is_typed(nodes)
         if hasattr(nodes, "shape"):
             array = nodes.numpy(force=True) if isinstance(nodes, Tensor) else np.asarray(nodes)
             names, shape = array.ravel().tolist(), array.shape
-        elif isinstance(nodes, (list, range)) or (is_tuple and nodes not in self._row_of):
+        elif isinstance(nodes, (list, range)) or is_several:
             names, shape = list(nodes), (len(nodes),)
         else:
             names, shape = [nodes], ()
+        if kind is not None and len(self.type_counts) > 1:
+            names = [(kind, name) for name in names]
         rows = np.fromiter(map(self._row_of.__getitem__, names), np.int64, len(names))
         return torch.from_numpy(rows).view(shape)
 
-    def pairs(self, i: Any, j: Any) -> list[Tensor]:
+    def pairs(self, i: Any, j: Any, kinds: tuple[Kind, Kind] = (None, None)) -> list[Tensor]:
         """The rows of the nodes ``i`` and of the nodes ``j``, in one shape."""
-        first, second = self.rows(i), self.rows(j)
+        first, second = self.rows(i, kinds[0]), self.rows(j, kinds[1])
         try:
             return list(torch.broadcast_tensors(first, second))
         except RuntimeError:
@@ -102,14 +134,38 @@ class EmbeddedGraph:
                 "every pair, or a single node for either."
             ) from None
 
-    def nodes(self, rows: Tensor) -> Tensor | list[Any]:
-        """The inverse of ``rows``. The row −1 is no node, and its name is ``None``."""
-        return rows if self.names is None else self._name_of[rows.numpy()].tolist()
+    def nodes(self, rows: Tensor, kind: Kind = None, as_pairs: bool = False) -> Tensor | list[Any]:
+        """The inverse of ``rows``. The row −1 is no node, and its name is ``None``.
+
+        Nodes that have types and no names come as numbers, unless they are wanted ``as_pairs``.
+        """
+        if self.names is None and (kind is not None or not as_pairs):
+            return torch.where(rows < 0, rows, rows - self.span(kind).start)
+        return (self.labels if kind is None else self.own_names)[rows.numpy()].tolist()
+
+    def index(self) -> "pandas.Index":
+        """One that names each row, by type too if there are several."""
+        import pandas
+
+        if len(self.type_counts) > 1:
+            return pandas.MultiIndex.from_tuples(self.labels[:-1], names=["type", "node"])
+        return pandas.Index(self.labels[:-1].tolist(), name="node", tupleize_cols=False)
 
     @cached_property
-    def _name_of(self) -> np.ndarray:
-        return np.fromiter([*(self.names or ()), None], object)
+    def labels(self) -> np.ndarray:
+        """Each row's name or number, with its type if there are several, and last ``None``."""
+        counts, labels = self.type_counts, self.names or range(self.num_nodes)
+        if self.names is None and len(counts) > 1:
+            labels = [(kind, i) for kind, count in counts.items() for i in range(count)]
+        return np.fromiter([*labels, None], object)
+
+    @cached_property
+    def own_names(self) -> np.ndarray:
+        """The same without the types."""
+        if len(self.type_counts) < 2:
+            return self.labels
+        return np.fromiter([*(name for _, name in self.labels[:-1]), None], object)
 
     @cached_property
     def _row_of(self) -> _RowByName:
-        return _RowByName((name, row) for row, name in enumerate(self.names or ()))
+        return _RowByName((name, row) for row, name in enumerate(self.labels[:-1]))

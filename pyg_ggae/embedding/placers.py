@@ -26,8 +26,8 @@ class Placer:
     num_neighbors: list[int] | None = None
     joins_components = False  # whether different components lie where they do for a reason
 
-    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, joined: Tensor) -> Tensor:
-        """Rows among ``z`` for the points ``x``. ``joined`` marks the nodes that have edges."""
+    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, among: Tensor) -> Tensor:
+        """Rows for the points ``x``, ``among`` those of ``z`` that this mask marks."""
         raise ValueError(
             "This embedding was made without features, so it cannot place points by theirs. "
             "Embed the graph with x=, or place new nodes by their edges with extend."
@@ -52,8 +52,8 @@ class NearestFeatures(Placer):
     def __init__(self, features: FeatureIndex) -> None:
         self.features = features
 
-    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, joined: Tensor) -> Tensor:
-        return self.features.place(x, z)
+    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, among: Tensor) -> Tensor:
+        return self.features.place(x, z, among)
 
 
 class LayoutEncoder(Placer):
@@ -62,7 +62,7 @@ class LayoutEncoder(Placer):
     def __init__(self, encoder: nn.Module, hops: list[int] | None, scale: float) -> None:
         self.encoder, self.num_neighbors, self.scale = encoder, hops, scale
 
-    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, joined: Tensor) -> Tensor:
+    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, among: Tensor) -> Tensor:
         return self.scale * Inputs(self.encoder, x, edge_index, self.num_neighbors).encode_all()
 
 
@@ -79,9 +79,9 @@ class AngleEncoder(Placer):
         output = Inputs(self.encoder, x, edge_index, self.num_neighbors).encode_all()
         return normalize(output - self.centre)
 
-    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, joined: Tensor) -> Tensor:
+    def place(self, x: Features, edge_index: Tensor | None, z: Tensor, among: Tensor) -> Tensor:
         rows = self.directions(x, edge_index)
-        return rows if self.method == "encoder" else by_vote(rows, z[joined])
+        return rows if self.method == "encoder" else by_vote(rows, z[among])
 
 
 def from_state(header: dict[str, Any], tensors: dict[str, Tensor], own: nn.Module | None) -> Placer:

@@ -22,6 +22,8 @@ _INEXACT = 0.02  # the relative error from which the other metric is worth a try
 _ENOUGH_AXES, _TREE_LIKE = 4, 0.15
 _FLAT = 0.95  # of the spread; where the plane holds as much, the maximum norm loses in it
 _WHOLE = 0.95  # of the nodes, which the largest component holds
+_INPUTS = {"learned": "what features and edges share", "edges": "the edges alone"}
+_INPUTS |= {"own": "own features", "around": "the neighbours' features", "degree": "degrees"}
 
 
 def judge(z: Tensor, table: Geodesics, metric: str) -> tuple[Tensor, dict[str, float]]:
@@ -90,7 +92,15 @@ def _near(quality: dict[str, float]) -> str:
 
 def describe_angles(quality: dict[str, float]) -> list[str]:
     isolated = [f"nodes without edges: {quality['isolated']:,.0f}"] * bool(quality["isolated"])
-    return [_near(quality), *isolated]
+    if "trust" not in quality:
+        return [_near(quality), *isolated]
+    shares = ", ".join(f"{words} {quality[f'share_{name}']:.0%}" for name, words in _INPUTS.items())
+    return [
+        f"z holds: {shares}",
+        f"agreement: by features alone, near nodes have a cosine of {quality['agreement']:.2f}"
+        " (below about 0.2, features say little about who is near, and transform is a guess)",
+        *isolated,
+    ]
 
 
 def describe(quality: dict[str, float], dim: int, metric: str, preserve: str) -> list[str]:

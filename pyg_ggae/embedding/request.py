@@ -27,6 +27,7 @@ class Request(NamedTuple):
     encoder: nn.Module | None  # the user's
     edge_index: Tensor | None  # for a GNN
     num_neighbors: list[int] | None
+    k: int | None  # as the user gave it
     seed: int
     steps: int | None
     device: torch.device | str | None
@@ -58,5 +59,5 @@ class Request(NamedTuple):
         sizes = self.table.component_size[self.table.component_size > 0]
         quality = {"components": len(sizes), "largest": float(sizes.max() / sizes.sum())}
         quality |= {"is_directed": float(self.table.is_directed)} | scores
-        graph, space = EmbeddedGraph.of(self.table), space_of(self.form)
+        graph, space = EmbeddedGraph.of(self.table, self.k), space_of(self.form)
         return Embedding(z, distortion, graph, space, quality=quality)

@@ -1,6 +1,6 @@
 """What ``embed`` returns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,22 +12,24 @@ from torch_geometric.data import Data
 from pyg_ggae import _archive, _checks, plot
 from pyg_ggae._devices import as_float64
 from pyg_ggae.embedding import placers
+from pyg_ggae.embedding.columns import Columns, feature_parts, with_rows_of
 from pyg_ggae.embedding.matching import filled_in, old_rows, require_same_nodes
 from pyg_ggae.embedding.nodes import EmbeddedGraph
 from pyg_ggae.embedding.placers import AngleEncoder, Placer
 from pyg_ggae.embedding.spaces import Space, space_of
 from pyg_ggae.forms import resolve
 from pyg_ggae.graph.reading.clean import clean
-from pyg_ggae.graph.reading.convert import as_data
+from pyg_ggae.graph.reading.convert import as_data, with_types
 from pyg_ggae.graph.reading.directions import is_directed, require_two_way
-from pyg_ggae.graph.reading.features import as_features, as_matrix
+from pyg_ggae.graph.reading.knn import without_own
 from pyg_ggae.graph.reading.lengths import WALK, EdgeLength
-from pyg_ggae.graph.reading.names import by_node, column_names, node_features, positions_of
-from pyg_ggae.graph.reading.read import of_nodes, read_edges, remembered, type_counts
+from pyg_ggae.graph.reading.names import by_node, column_names, positions_of
+from pyg_ggae.graph.reading.read import node_names, read_edges, remembered, type_counts
 from pyg_ggae.loader.formats import with_edge_index
 from pyg_ggae.typing import ArrayLike, Colors, GraphLike, MatrixLike, Nodes
 
 if TYPE_CHECKING:
+    import pandas
     from matplotlib.axes import Axes
 
 
@@ -56,7 +58,7 @@ class Embedding:
             number of ``components``. The cosine form has ``recall``, ``components``, and the number
             of ``isolated`` nodes.
         method: Whether free ``"coordinates"`` or the ``"encoder"`` gave ``z``, or in the cosine
-            form the ``"propagated encoder"``.
+            form with features the ``"blend"`` of all inputs.
         names: The name of the node in each row, if the graph names its nodes; otherwise ``None``.
         metric: ``"l2"``, ``"linf"`` or ``"cosine"``, in which ``z`` is to be measured.
         component: ``[N]``, each node's connected component.
@@ -70,7 +72,7 @@ class Embedding:
     space: Space
     placer: Placer = field(default_factory=Placer)
     quality: dict[str, float] = field(default_factory=dict)
-    columns: list[str] | None = None  # of the features, so that later ones are read alike
+    columns: Columns = field(default_factory=Columns)
 
     edge_index, component = _of("graph", "edge_index"), _of("graph", "component")
     length_source = _of("graph", "length_source")
@@ -92,10 +94,16 @@ class Embedding:
 
     @property
     def z_dict(self) -> dict[str, Tensor]:
-        """For a ``HeteroData``, the rows of ``z`` by node type."""
+        """For a ``HeteroData`` or a bipartite edge list, the rows of ``z`` by node type."""
         if not self.graph.type_counts:
             raise AttributeError("This graph has no node types. Use z.")
         return _by_type(self.z, self.graph.type_counts)
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """``z``, indexed by the nodes' names or numbers, and by type if there are several."""
+        import pandas
+
+        return pandas.DataFrame(self.z.numpy(), self.graph.index(), copy=True)
 
     def distance(self, i: Nodes, j: Nodes) -> Tensor:
         """The estimated lengths of the shortest paths from the nodes ``i`` to the nodes ``j``.
@@ -108,7 +116,13 @@ class Embedding:
         return self.space.distance(self.z, first, second).masked_fill_(apart, torch.inf)
 
     def neighbors(
-        self, nodes: Nodes | None = None, k: int = 10, *, z: ArrayLike | None = None
+        self,
+        nodes: Nodes | None = None,
+        k: int = 10,
+        *,
+        z: ArrayLike | None = None,
+        node_type: str | None = None,
+        target_type: str | None = None,
     ) -> Tensor | list[Any]:
         """The ``k`` other nodes that lie nearest to each of ``nodes`` in ``z``, from near to far.
 
@@ -118,31 +132,47 @@ class Embedding:
 
         Given ``z`` in place of ``nodes``, such as rows from ``transform``, it finds the embedded
         nodes that are nearest to those.
+
+        With several node types, a node is a pair such as ``("item", 3)``, and so are the results.
+        ``node_type`` spares you the pairs in ``nodes``. ``target_type`` finds only that type, and
+        spares them in the result. Numbers without any type are rows of ``z``.
         """
         if (nodes is None) == (z is None):
             raise ValueError("Give either nodes or z=, as in neighbors(3) or neighbors(z=rows).")
-        k, width = _checks.count("k", k), self.z.size(1)
+        graph, k, width = self.graph, _checks.count("k", k), self.z.size(1)
+        span, as_pairs = graph.span(target_type), node_type is not None or graph.is_typed(nodes)
         if z is None:
-            rows, component = self.graph.rows(nodes), self.component
-            component = component * (not self.placer.joins_components)
-            found = self.space.nearest_others(self.z, rows.flatten(), k, component)
-            return self.graph.nodes(found.view(*rows.shape, k))
-        rows = torch.from_numpy(as_float64(z))
-        if rows.shape[-1:] != (width,) or not rows.isfinite().all():
-            raise ValueError(
-                f"z must hold finite rows of {width} numbers, as transform gives them, but it has "
-                f"shape {list(rows.shape)} and {int((~rows.isfinite()).sum())} that are not."
-            )
-        found = self.space.nearest(self.z, rows.reshape(-1, width), k)
-        return self.graph.nodes(found.view(*rows.shape[:-1], k))
+            rows, component = graph.rows(nodes, node_type), self.component
+            own, shape = rows.flatten(), rows.shape
+            groups = None if self.placer.joins_components else (component[own], component)
+            near = self.space.nearest(self.z, self.z[own], k + 1, span, groups)
+            near = torch.where(near < 0, near, near + span.start)
+            found = torch.from_numpy(without_own(near.numpy(), own.numpy()))
+        else:
+            rows = torch.from_numpy(as_float64(z))
+            if rows.shape[-1:] != (width,) or not rows.isfinite().all():
+                raise ValueError(
+                    f"z must hold finite rows of {width} numbers, as transform gives, but it has "
+                    f"shape {list(rows.shape)} and {int((~rows.isfinite()).sum())} that are not."
+                )
+            near = self.space.nearest(self.z, rows.reshape(-1, width), k, span, None)
+            found, shape = torch.where(near < 0, near, near + span.start), rows.shape[:-1]
+        return graph.nodes(found.view(*shape, k), target_type, as_pairs)
 
-    def transform(self, x: MatrixLike | Data, edge_index: Tensor | None = None) -> Tensor:
+    def transform(
+        self,
+        x: MatrixLike | Data,
+        edge_index: Tensor | None = None,
+        *,
+        node_type: str | None = None,
+    ) -> Tensor:
         """Places new points in the frame and the units of ``z``.
 
         ``x`` is a tensor, an array, a DataFrame, a sparse matrix or a ``Data``. A point goes among
         its nearest nodes in features, or where the encoder puts it if there is one. A GNN needs the
         points' edges too. Where ``z`` was propagated, the embedded nodes that are nearest to a
-        point stand in for its neighbours, and finding them takes time linear in N.
+        point stand in for its neighbours, and finding them takes time linear in N. If node types
+        have features of their own, name the points' ``node_type``.
         """
         columns = column_names(x)
         if isinstance(x, Data):
@@ -150,22 +180,16 @@ class Embedding:
                 raise ValueError("This Data has no features in x. To use its edges, call extend.")
             edge_index = with_edge_index(x)[0].edge_index if edge_index is None else edge_index
             x = x.x
-        x = as_features(self._in_own_order(x, columns), "x")
-        return self.placer.place(
-            x, edge_index, self.z, self.component.bincount()[self.component] > 1
-        )
-
-    def _in_own_order(self, x: MatrixLike, columns: list[str] | None) -> MatrixLike:
-        """``x``, whose ``columns`` have these names, with those that ``embed`` got."""
-        if columns is None or self.columns is None or columns == self.columns:
-            return x
-        return getattr(x, "iloc", x)[:, positions_of(self.columns, columns, "The header of x")]
+        span, among = self.graph.span(node_type), self.component.bincount()[self.component] > 1
+        among[: span.start], among[span.stop :] = False, False
+        x = self.columns.of_points(x, columns, node_type)
+        return self.placer.place(x, edge_index, self.z, among)
 
     def extend(
         self,
         data: GraphLike,
         *,
-        x: MatrixLike | None = None,
+        x: MatrixLike | Mapping[str, MatrixLike] | None = None,
         edge_length: EdgeLength = None,
         node_type: str | None = None,
     ) -> Tensor | dict[Any, Tensor]:
@@ -183,7 +207,8 @@ class Embedding:
         if x is not None and not isinstance(placer, AngleEncoder):
             raise ValueError("This embedding places new nodes by their edges alone. Leave x= out.")
         data, counts = as_data(data), self.graph.type_counts
-        node_type = node_type or (next(iter(counts)) if len(counts) == 1 else None)
+        node_type = node_type or self.graph.node_type
+        data = with_rows_of(x, with_types(data) if counts else data, node_type)
         edge_length = remembered(self.length_source, edge_length)
         edges = read_edges(data, edge_length, node_type, self.graph.edge_types)
         if edges.num_waypoints:
@@ -191,27 +216,30 @@ class Embedding:
                 "These nodes have no edges of their own to be placed by. Embed all node types, by "
                 "leaving node_type= out, and extend that."
             )
-        names = getattr(data, "node_names", None)
+        names = node_names(data, node_type)
         if self.names is not None:
             positions_of(self.names, names or (), "The enlarged graph")  # raises if one is missing
-        rows = old_rows(self.graph, names, type_counts(data, None), edges.num_nodes)
+        rows = old_rows(self.graph, names, type_counts(data, node_type), edges.num_nodes)
         rows[rows < 0] = np.arange(len(self.z), len(rows))
         graph = clean(edges._replace(ends=rows[edges.ends])).require_edges()
-        columns = column_names(data if x is None else x)
-        x = of_nodes(data, "x", node_type) if x is None else x
-        is_known = self.names is not None
-        if x is not None and self.features is not None and not is_known:
-            is_known = self.features.begins(as_matrix(x, "x"))
+        is_known, features = self.names is not None, None
+        if placer.joins_components or (self.features is not None and not is_known):
+            parts = feature_parts(x, data, names, type_counts(data, node_type), len(rows))
+            if placer.joins_components:
+                features = self.columns.of_nodes(parts, type_counts(data, node_type))
+            is_known |= (
+                self.features is not None and None in parts and self.features.begins(parts[None][0])
+            )
         # Walk lengths have no unit to get wrong, and new edges change them.
         require_same_nodes(self.graph, graph, is_known, same_unit=edges.source != WALK)
         if not self.space.form.has_rotations:
             require_two_way(is_directed(data, edges))
         output = None
-        if x is not None and isinstance(placer, AngleEncoder):
-            x = node_features(self._in_own_order(x, columns), names, len(rows))[rows.argsort()]
+        if features is not None and isinstance(placer, AngleEncoder):
             ends = torch.from_numpy(graph.edges()[0])
-            output = placer.directions(x, torch.cat([ends, ends.flip(0)], dim=1))
-        z = filled_in(self.z, self.graph.has_edges, graph, self.space, output)[rows]
+            output = placer.directions(features[rows.argsort()], torch.cat([ends, ends.flip(0)], 1))
+            output *= self.quality.get("trust", 1)
+        z = filled_in(self.z, self.graph.has_edges, graph, self.space, names, output)[rows]
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
@@ -233,11 +261,16 @@ class Embedding:
 
     def save(self, path: _archive.PathLike) -> None:
         """Writes the embedding and its encoder's weights, atomically and without pickle."""
-        (header, tensors), (settings, weights) = self.graph.state(), self.placer.state()
-        header |= settings | {"quality": self.quality, "columns": self.columns}
-        header |= {"metric": self.metric, "preserve": self.space.form.preserve}
-        own = {"z": self.z, "distortion": self.distortion}
-        _archive.write(path, "embedding", header, {**own, **tensors, **weights})
+        header = {
+            "metric": self.metric,
+            "preserve": self.space.form.preserve,
+            "quality": self.quality,
+        }
+        tensors: dict[str, Tensor | None] = {"z": self.z, "distortion": self.distortion}
+        for part in (self.graph, self.placer, self.columns):
+            settings, arrays = part.state()
+            header, tensors = header | settings, {**tensors, **arrays}
+        _archive.write(path, "embedding", header, tensors)
 
     @classmethod
     def load(cls, path: _archive.PathLike, *, encoder: nn.Module | None = None) -> Self:
@@ -245,8 +278,9 @@ class Embedding:
         header, tensors = _archive.read(path, "embedding")
         graph = EmbeddedGraph.from_state(header, tensors, len(tensors["z"]))
         space = space_of(resolve(header["metric"], header["preserve"]))
-        rest = placers.from_state(header, tensors, encoder), header["quality"], header["columns"]
-        return cls(tensors["z"], tensors["distortion"], graph, space, *rest)
+        placer = placers.from_state(header, tensors, encoder)
+        rest = header["quality"], Columns.from_state(header, tensors)
+        return cls(tensors["z"], tensors["distortion"], graph, space, placer, *rest)
 
     def __repr__(self) -> str:
         (size, dim), form = self.z.shape, self.space.form
@@ -260,6 +294,8 @@ class Embedding:
             facts.append(f"lengths: {self.length_source}")
         if "components" in self.quality:
             facts.append(f"components: {self.quality['components']:,.0f}")
+        if "came" in self.quality:
+            facts.append("updated: {came:,.0f} nodes came, {went:,.0f} went".format(**self.quality))
         verdict = self.space.describe(self.quality, dim) if self.quality else []
         return "\n  ".join([title, "; ".join(facts), *verdict])
 

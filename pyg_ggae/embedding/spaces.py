@@ -12,10 +12,11 @@ from pyg_ggae.embedding import quality
 from pyg_ggae.embedding.cosine.extension import by_edges, nearest_by_angle
 from pyg_ggae.forms import Form
 from pyg_ggae.graph.reading.clean import Graph
-from pyg_ggae.graph.reading.knn import without_own
 from pyg_ggae.layout.extension import place_new_nodes
 
 _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache
+# The groups of some queries and of all rows of z. A query finds only rows of its own.
+Groups = tuple[Tensor, Tensor] | None
 
 
 class Lengths:
@@ -23,7 +24,7 @@ class Lengths:
 
     def __init__(self, form: Form) -> None:
         self.form, self._order = form, NORMS[form.metric]
-        self._trees: dict[bool, tuple[Tensor, scipy.spatial.KDTree, float]] = {}
+        self._trees: dict[object, tuple[Tensor, scipy.spatial.KDTree, float]] = {}
 
     def distance(self, z: Tensor, first: Tensor, second: Tensor) -> Tensor:
         parts, step = [], 1 + _NUMBERS_AT_ONCE // z.size(1)
@@ -32,18 +33,26 @@ class Lengths:
             parts.append(gap.abs_().amax(1) if self._order > 2 else gap.double().norm(dim=1))
         return torch.cat(parts).float().view(first.shape)
 
-    def nearest(self, z: Tensor, queries: Tensor, k: int) -> Tensor:
-        """The ``k`` rows of ``z`` that are nearest to each query, or −1 where there are too few."""
-        return self._query(self._tree(z, None)[0], queries.numpy(), k, np.inf)
-
-    def nearest_others(self, z: Tensor, rows: Tensor, k: int, component: Tensor) -> Tensor:
-        """The same for some of its own ``rows``, each within its ``component``."""
-        tree, reach = self._tree(z, component)
-        found = self._query(tree, tree.data[rows.numpy()], k + 1, reach)
-        return torch.from_numpy(without_own(found.numpy(), rows.numpy()))
+    def nearest(self, z: Tensor, queries: Tensor, k: int, span: range, groups: Groups) -> Tensor:
+        """The ``k`` rows of the ``span`` nearest to each query, counted within it, or −1."""
+        key = span, groups is None
+        if key not in self._trees or self._trees[key][0] is not z:
+            self._trees[key] = z, *_tree(z, span, groups)
+        _, tree, reach = self._trees[key]
+        rows = queries.double().numpy()
+        rows = rows if groups is None else np.c_[rows, 2 * reach * groups[0].numpy()]
+        options = {"p": self._order, "workers": torch.get_num_threads()}
+        found = tree.query(rows, k, distance_upper_bound=reach, **options)[1].reshape(-1, k)
+        return torch.from_numpy(np.where(found < tree.n, found, -1))
 
     def place(
-        self, z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph, output: Tensor | None
+        self,
+        z: Tensor,
+        old: np.ndarray,
+        new: np.ndarray,
+        graph: Graph,
+        output: Tensor | None,
+        seed: int,
     ) -> None:
         """Writes the rows of ``z`` that the mask ``new`` marks, given those that ``old`` marks."""
         place_new_nodes(z.numpy(), old, new, graph, self.form.preserve, self.form.metric)
@@ -55,22 +64,15 @@ class Lengths:
     def describe(self, scores: dict[str, float], dim: int) -> list[str]:
         return quality.describe(scores, dim, self.form.metric, self.form.preserve)
 
-    def _query(
-        self, tree: "scipy.spatial.KDTree", rows: np.ndarray, k: int, reach: float
-    ) -> Tensor:
-        options = {"p": self._order, "workers": torch.get_num_threads()}
-        found = tree.query(rows, k, distance_upper_bound=reach, **options)[1].reshape(-1, k)
-        return torch.from_numpy(np.where(found < tree.n, found, -1))
 
-    def _tree(self, z: Tensor, component: Tensor | None) -> tuple["scipy.spatial.KDTree", float]:
-        """A k-d tree. On one more axis, components lie out of each other's reach."""
-        key = component is None
-        if key not in self._trees or self._trees[key][0] is not z:
-            rows = z.double().numpy()
-            reach = 2 * float(np.linalg.norm(np.ptp(rows, axis=0))) or 1.0
-            rows = rows if component is None else np.c_[rows, 2 * reach * component.numpy()]
-            self._trees[key] = z, scipy.spatial.KDTree(rows), reach
-        return self._trees[key][1:]
+def _tree(z: Tensor, span: range, groups: Groups) -> tuple["scipy.spatial.KDTree", float]:
+    """A k-d tree, and its reach. On one more axis, groups lie out of each other's."""
+    rows = z.double().numpy()
+    if groups is None:
+        return scipy.spatial.KDTree(rows[span.start : span.stop]), np.inf
+    reach = 2 * float(np.linalg.norm(np.ptp(rows, axis=0))) or 1.0
+    rows = np.c_[rows, 2 * reach * groups[1].numpy()]
+    return scipy.spatial.KDTree(rows[span.start : span.stop]), reach
 
 
 class Angles:
@@ -85,11 +87,10 @@ class Angles:
             "embed with metric='linf'. The cosine of two rows is (z[i] * z[j]).sum(-1)."
         )
 
-    def nearest(self, z: Tensor, queries: Tensor, k: int) -> Tensor:
-        return nearest_by_angle(normalize(queries).to(z), z, k)[1]
-
-    def nearest_others(self, z: Tensor, rows: Tensor, k: int, component: Tensor) -> Tensor:
-        return nearest_by_angle(z[rows], z, k, rows, component)[1]
+    def nearest(self, z: Tensor, queries: Tensor, k: int, span: range, groups: Groups) -> Tensor:
+        among = slice(span.start, span.stop)
+        groups = groups and (groups[0], groups[1][among])
+        return nearest_by_angle(normalize(queries).to(z), z[among], k, groups)[1]
 
     place = staticmethod(by_edges)
 

@@ -95,6 +95,10 @@ class EuclideanSteps:
         self.velocity = self.stress.velocity
         self.knn_index: np.ndarray | None = None
 
+    def settled_steps(self, total: int) -> int:
+        """Those that an update skips: most of the settling. Recall needs all of the rank term's."""
+        return round(2 / 3 * self._plan.settling * total)
+
     def step(self, step: int, total: int) -> None:
         """One of the ``total`` steps of a whole layout."""
         later = range(round(self._plan.settling * total), total)

@@ -1,5 +1,6 @@
 """Lays out a whole graph: the start, the checkpoints and the components' places."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from tqdm.auto import tqdm
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum
 from pyg_ggae._jit import progress_bars
-from pyg_ggae.forms import resolve
+from pyg_ggae._linalg import rotation_onto
+from pyg_ggae.forms import Form, resolve
 from pyg_ggae.graph.landmarks.isomap import Landmarks
 from pyg_ggae.graph.reading.clean import Graph, clean
 from pyg_ggae.graph.reading.directions import require_two_way
@@ -43,7 +45,7 @@ def coordinates(
 
     Time and memory are linear in N. The arguments are those of ``embed``, and ``steps`` is by
     default 100, 400 with ``preserve="neighbors"``, and 40 to 1,500 with ``metric="linf"``. Given
-    the ``[N, dim]`` embedding ``init``, it starts there, and takes a third of the steps.
+    the ``[N, dim]`` embedding ``init``, it starts there, stays in its frame, and skips some steps.
     """
     form = resolve(metric, preserve)
     preserve = form.preserve
@@ -56,7 +58,8 @@ def coordinates(
         raise ValueError(f"init must have shape {[len(merged), dim]}, not {list(init.shape)}.")
     if steps is None:
         steps = max_norm.step_count(graph, dim) if metric == "linf" else PLANS[preserve].steps
-    steps = steps_taken(_checks.count("steps", steps), init)
+    steps = _checks.count("steps", steps)
+    steps = steps if form.has_rotations else steps_taken(steps, init)
     if not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint)
     checkpoint.require(graph=geodesics.fingerprint.lengths, k=geodesics.k, init=checksum(init))
@@ -75,14 +78,18 @@ def coordinates(
         z = landmarks.coordinates(dim)[graph.node] + nudge(table.spacing[graph.node], dim, seed)
         z /= unit
 
+    start = z.copy() if init is not None else z
     if metric == "linf":
         rate = max_norm.first_rate(z, free.far, steps)
         z += nudge(free.near.spacing, dim, seed) * (graph.sizes > dim)[graph.component, None]
         layout: Any = max_norm.MaxNormSteps(z, free, rate, 0.5 - rate / 3, seed)
+        skipped = 0
     else:
         layout = EuclideanSteps(z, graph, free, unit, PLANS[preserve], seed)
-    _run(layout, steps, checkpoint, graph.bfs_id[merged[geodesics.whole_graph.node]], progress)
-    z = side_by_side(z, graph.bounds, GAP) if init is None else z
+        skipped = 0 if init is None else layout.settled_steps(steps)
+    left = range(checkpoint.done or skipped, steps)
+    _run(layout, left, checkpoint, graph.bfs_id[merged[geodesics.whole_graph.node]], progress)
+    z = side_by_side(z, graph.bounds, GAP) if init is None else _aligned(z, start, graph, form)
     return torch.from_numpy(z[graph.bfs_id[merged[: geodesics.num_nodes]]] * unit).float()
 
 
@@ -91,13 +98,26 @@ def steps_taken(steps: int, init: Tensor | None) -> int:
     return steps if init is None else -(-steps // 3)
 
 
-def _run(layout: Any, steps: int, checkpoint: Checkpoint, rows: np.ndarray, progress: bool) -> None:
-    """Takes the steps that the checkpoint has left. It stores these ``rows`` of the layout."""
+def _aligned(z: np.ndarray, start: np.ndarray, graph: Graph, form: Form) -> np.ndarray:
+    """``z`` with each component moved back onto its ``start``, or updates would let it drift."""
+    for first, last in pairwise(graph.bounds.tolist()):
+        own, wanted = (torch.from_numpy(rows[first:last]) for rows in (z, start))
+        own -= own.mean(0)
+        if form.has_rotations and last - first > 1:
+            own.copy_(own @ rotation_onto(own, wanted - wanted.mean(0)))
+        own += wanted.mean(0)
+    return z
+
+
+def _run(
+    layout: Any, left: range, checkpoint: Checkpoint, rows: np.ndarray, progress: bool
+) -> None:
+    """Takes the steps that are ``left``. The checkpoint stores these ``rows`` of ``z``."""
     if checkpoint.done:
         state = {name: value.numpy() for name, value in checkpoint.state.items()}
         layout.z[rows], layout.velocity[rows] = state["z"], state["velocity"]
         layout.knn_index = state.get("seen")
-    left = range(checkpoint.done, steps)
+    steps = left.stop
     for step in tqdm(left, "layout", steps, leave=False, initial=left.start, disable=not progress):
         layout.step(step, steps)
         if checkpoint.path is not None and ((step + 1) % _SAVE_EVERY == 0 or step + 1 == steps):

@@ -42,11 +42,16 @@ class Companions:
         ``inputs`` are all the nodes that may be anchors, with their types.
         """
         self.ids = dict(zip(counts, pairwise(accumulate(counts.values(), initial=0)), strict=True))
-        self.index, self.distance, self.spacing = geodesics.as_arrays()
+        # Tensors, since an array would be left behind when they move to a worker's shared memory.
+        self.table = [
+            part.cpu() for part in (geodesics.index, geodesics.distance, geodesics.spacing)
+        ]
         self.share = share
-        self.allowed = None if allowed is None else as_mask(allowed, geodesics.num_nodes).numpy()
-        self.component = geodesics.component.numpy(force=True)
-        self.size = geodesics.component_size.numpy(force=True)
+        self.allowed = (
+            None if allowed is None else as_mask(allowed, geodesics.num_nodes).numpy().copy()
+        )
+        self.component = geodesics.component.numpy(force=True).copy()
+        self.size = geodesics.component_size.numpy(force=True).copy()
         scattered = self.size.max() < 0.9 * self.size[self.size > count + 1].sum()
         self.num_far = min(_FAR, (count + 1) // 2) if scattered else 0
         self.num_near = max(1, count - self.num_far)
@@ -92,9 +97,10 @@ class Companions:
         others = random.choice(self.others, self.num_others, replace=False)
         first = np.hstack([anchors, others])
         # The least of δ²/h − Gumbel noise are a draw in proportion to exp(−δ²/h).
-        ratio = self.distance[first] / self.spacing[first, None].astype(np.float64)
+        index, distance, spacing = (part.numpy() for part in self.table)
+        ratio = distance[first] / spacing[first, None].astype(np.float64)
         order = (ratio**2 - random.gumbel(size=ratio.shape)).argsort(1)
-        chosen = self.index[first[:, None], order[:, : self.num_near]]
+        chosen = index[first[:, None], order[:, : self.num_near]]
         if self.num_far:
             part = self.component[first, None]
             offset = random.integers(self.size[part], size=(len(first), self.num_far))

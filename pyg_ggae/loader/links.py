@@ -42,7 +42,7 @@ class Links:
             )
         for ids, size in zip(index, self._sizes, strict=True):
             check_range(as_ids(ids), size)
-        self.ends = index.long().numpy(force=True)
+        self.ends = index.long().numpy(force=True).copy()
 
         self._negatives = NegativeSampling.cast(neg_sampling)
         if edge_label is not None:

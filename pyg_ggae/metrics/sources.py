@@ -15,7 +15,7 @@ from pyg_ggae.graph.reading.convert import as_data, is_square
 from pyg_ggae.graph.reading.ids import as_mask
 from pyg_ggae.graph.reading.lengths import VALUES, EdgeLength
 from pyg_ggae.graph.reading.names import by_node, positions_of
-from pyg_ggae.graph.reading.read import read_edges, remembered, stacked, type_counts
+from pyg_ggae.graph.reading.read import node_names, read_edges, remembered, stacked, type_counts
 from pyg_ggae.graph.search.full import distances_by_id
 from pyg_ggae.typing import ArrayLike, GraphLike, ZLike
 
@@ -64,7 +64,7 @@ class SourceDistances:
             edge_length = remembered(getattr(z, "length_source", None), edge_length)
             self.reference = clean(read_edges(data, edge_length, node_type)).require_edges()
             self._graph_of = separate_graphs(data, node_type, self.reference)
-            names = getattr(data, "node_names", None)
+            names = node_names(data, node_type)
             counts = type_counts(data, node_type)
             z = stacked(z, counts) if counts else by_node(z, names, "z")
         if isinstance(graph := self.reference, Graph):

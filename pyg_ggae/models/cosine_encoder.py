@@ -31,9 +31,9 @@ class CosineEncoder(nn.Module):
     whitening: Tensor  # the factor on each principal component
     axes: Tensor  # from the two together to the output
 
-    def __init__(self, num_features: int, dim: int) -> None:
+    def __init__(self, components: "PrincipalComponents", dim: int) -> None:
         super().__init__()
-        self.components = PrincipalComponents(num_features)
+        self.components = components
         width = self.components.width
         self.layers = nn.Sequential(
             _Noise(width / _WIDTH), nn.Linear(width, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, dim)
@@ -44,7 +44,12 @@ class CosineEncoder(nn.Module):
 
     @classmethod
     def sized_for(cls, weights: dict[str, Tensor]) -> "CosineEncoder":
-        return cls(len(weights["components.axes"]), len(weights["centre"])).eval()
+        scaling = FeatureScaling.from_state(weights, "components.scaling.")
+        return cls(PrincipalComponents(scaling), len(weights["centre"])).eval()
+
+    @property
+    def scaling(self) -> FeatureScaling:
+        return self.components.scaling
 
     def forward(self, x: Tensor) -> Tensor:
         return self.from_components(self.components(x))
@@ -55,11 +60,11 @@ class CosineEncoder(nn.Module):
     @torch.no_grad()
     def adapt_output_to(self, components: Tensor) -> None:
         """After training, makes the output the widest axes of the layers' output and the detail."""
-        components = components[_sample(np.arange(len(components)))]
+        components = components[_sample(components, None)]
         self.centre.copy_(self.layers(components).mean(0))
         spread = components.std(0)
         # A component that hardly varies holds rounding errors alone.
-        self.whitening.copy_(_DETAIL / spread.clamp(min=0.01 * float(spread.max())))
+        self.whitening.copy_(_DETAIL / spread.clamp(min=0.01 * float(spread.max()) + 1e-12))
         self.axes.copy_(widest_axes(self._joined(components))[:, : len(self.centre)])
 
     def _joined(self, components: Tensor) -> Tensor:
@@ -77,9 +82,10 @@ class PrincipalComponents(nn.Module):
     axes: Tensor
     mean: Tensor
 
-    def __init__(self, num_features: int) -> None:
+    def __init__(self, scaling: FeatureScaling) -> None:
         super().__init__()
-        self.scaling, self.width = FeatureScaling(num_features), min(num_features, _WIDTH)
+        num_features = len(scaling.used)
+        self.scaling, self.width = scaling, min(num_features, _WIDTH)
         self.register_buffer("axes", torch.zeros(num_features, self.width, dtype=torch.float32))
         self.register_buffer("mean", torch.zeros(self.width, dtype=torch.float32))
 
@@ -92,10 +98,14 @@ class PrincipalComponents(nn.Module):
         parts = [self._rows(x[start : start + _SAMPLED_ROWS]) @ self.axes for start in starts]
         return torch.cat(parts).sub_(self.mean)
 
+    @classmethod
+    def sized_for(cls, x: Features, mask: Tensor | None) -> Self:
+        return cls(FeatureScaling.sized_for(x[_sample(x, mask)]))
+
     def adapt_to(self, x: Features, mask: Tensor | None) -> Self:
         """Finds the scaling and the axes from a sample of the rows that ``mask`` marks."""
-        x = x[_sample(np.arange(x.shape[0]) if mask is None else np.flatnonzero(mask))]
-        self._adapt_scaling_to(x)
+        x = x[_sample(x, mask)]
+        self._adapt_scaling_to(self.scaling.select(x))
         rows, axes = self._rows(x), torch.randn_like(self.axes)
         for _ in range(_POWER_ITERATIONS):
             found = rows @ axes
@@ -135,7 +145,8 @@ class PrincipalComponents(nn.Module):
         )
 
 
-def _sample(rows: np.ndarray) -> np.ndarray:
+def _sample(x: Features, mask: Tensor | None) -> np.ndarray:
+    rows = np.arange(x.shape[0]) if mask is None else np.flatnonzero(mask)
     return np.random.default_rng(0).permutation(rows)[:_SAMPLED_ROWS]
 
 

@@ -1,10 +1,13 @@
 """The encoder that ``embed`` uses when it is given none."""
 
+from typing import Self
+
 import numpy as np
 import scipy
 import torch
 from torch import Tensor, nn
 
+from pyg_ggae import _archive
 from pyg_ggae.graph.reading.features import Features
 
 _WIDTH = 128  # of a hidden layer; it is part of the format of saved embeddings
@@ -21,12 +24,11 @@ class FeatureEncoder(nn.Module):
 
     shift: Tensor
 
-    def __init__(self, num_features: int, dim: int) -> None:
+    def __init__(self, scaling: "FeatureScaling", dim: int) -> None:
         super().__init__()
-        width = max(_WIDTH, 2 * dim)
-        self.scaling = FeatureScaling(num_features)
+        self.scaling, width = scaling, max(_WIDTH, 2 * dim)
         layers: list[nn.Module] = []
-        for inputs in (num_features, width, width):
+        for inputs in (len(scaling.used), width, width):
             layers += [nn.Linear(inputs, width, dtype=torch.float32), nn.GELU()]
         # The loss ignores shifts, so a last bias would only wander with rounding errors.
         self.layers = nn.Sequential(*layers, nn.Linear(width, dim, bias=False, dtype=torch.float32))
@@ -34,7 +36,7 @@ class FeatureEncoder(nn.Module):
 
     @classmethod
     def sized_for(cls, weights: dict[str, Tensor]) -> "FeatureEncoder":
-        return cls(len(weights["scaling.unit"]), len(weights["shift"]))
+        return cls(FeatureScaling.from_state(weights), len(weights["shift"]))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(self.scaling(x)) + self.shift
@@ -52,40 +54,73 @@ class FeatureScaling(nn.Module):
 
     A feature becomes u = (x − origin) / unit, or with heavy tails gain·asinh(u), which is linear
     near the origin and logarithmic beyond. The origin is a typical value, so zeros stay zeros in a
-    sparse feature.
+    sparse feature. Only the ``used`` columns are kept, so that empty ones cost nothing.
     """
 
+    used: Tensor
     offset: Tensor  # taken off whole numbers first, which float64 would round
     origin: Tensor
     unit: Tensor
     gain: Tensor  # 0 for a feature that stays linear
 
-    def __init__(self, num_features: int) -> None:
+    def __init__(self, num_features: int, used: Tensor) -> None:
         super().__init__()
-        self.register_buffer("offset", torch.zeros(num_features, dtype=torch.int64))
+        self._num_features = num_features
+        self.register_buffer("num_features", torch.tensor(num_features))
+        self.register_buffer("used", used)
+        self.register_buffer("offset", torch.zeros_like(used))
         for name, value in (("origin", 0.0), ("unit", 1.0), ("gain", 0.0)):
-            self.register_buffer(name, torch.full((num_features,), value, dtype=torch.float64))
+            self.register_buffer(name, torch.full(used.shape, value, dtype=torch.float64))
+
+    @classmethod
+    def sized_for(cls, x: Features) -> Self:
+        """One for all columns of ``x``, or if it is sparse for those that have an entry."""
+        width = int(np.prod(x.shape[1:]))
+        used = np.arange(width) if isinstance(x, Tensor) else np.union1d(x.indices, 0)
+        return cls(width, torch.from_numpy(used).long())
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor], prefix: str = "scaling.") -> Self:
+        state = _archive.section(state, prefix)
+        scaling = cls(int(state["num_features"]), state["used"])
+        scaling.load_state_dict(state)
+        return scaling
+
+    def select(self, x: Features) -> Features:
+        """The used columns of ``x``."""
+        if isinstance(x, Tensor):
+            x = x.flatten(1) if x.dim() > 1 else x[:, None]
+        if x.shape[1] != self._num_features:
+            raise ValueError(f"Expected {self._num_features} features per point, not {x.shape[1]}.")
+        if len(self.used) == self._num_features:
+            return x
+        return x[
+            :, self.used.to(x.device) if isinstance(x, Tensor) else self.used.numpy(force=True)
+        ]
+
+    def require_variation(self) -> None:
+        if self.unit.isinf().all():
+            raise ValueError(
+                "This needs features that tell the nodes apart, but all rows of data.x are equal. "
+                "Pass others as x=, or go by the edges: leave method= out, and call extend."
+            )
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.flatten(1) if x.dim() > 1 else x[:, None]
-        self._require_width(x.size(1))
+        """``x`` has all columns, or only the used ones."""
+        x = x if x.shape[1:] == self.used.shape else self.select(x)
         x = x - self.offset if x.dtype == torch.int64 else x.double() - self.offset
         return _squashed(x - self.origin, self.unit, self.gain)
 
     def of_all(self, x: Features) -> Features:
         """The same for a whole data set, which stays sparse if it is."""
+        x = self.select(x)
         if isinstance(x, Tensor):
             return torch.cat([self(part.cpu()) for part in x.split(1 + 2**20 // len(self.unit))])
-        self._require_width(x.shape[1])
         moved = sparse_minus(x, self.origin + self.offset)
         column = torch.from_numpy(moved.indices).long()
         scaled = _squashed(torch.from_numpy(moved.data), self.unit[column], self.gain[column])
         moved.data = scaled.numpy()
         return moved
-
-    def _require_width(self, width: int) -> None:
-        if width != len(self.origin):
-            raise ValueError(f"Expected {len(self.origin)} features per point, not {width}.")
 
     def adapt_origin_to(self, x: Features) -> None:
         """Keeps the distances between the rows of ``x``, and lets float32 hold dense ones."""
@@ -96,7 +131,8 @@ class FeatureScaling(nn.Module):
 
     def adapt_to(self, x: Features) -> None:
         """Chooses each feature's scaling from a sample of the rows of ``x``, and its extremes."""
-        x = x.reshape(len(x), -1).cpu() if isinstance(x, Tensor) else x.tocsc()
+        x = self.select(x)
+        x = x.cpu() if isinstance(x, Tensor) else x.tocsc()
         if isinstance(x, Tensor) and x.dtype == torch.int64:
             self.offset.copy_(x[0])
             x = x - x[0]

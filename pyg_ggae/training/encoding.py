@@ -59,7 +59,9 @@ class Inputs:
             graph = Data(edge_index=edge_index, num_nodes=self.num_nodes)
             self._sampler = GeodesicSampler(graph, None, None, num_neighbors, None)
         is_whole = isinstance(x, Tensor) and not x.is_floating_point()
-        self._keeps_type = isinstance(encoder, (FeatureEncoder, CosineEncoder))
+        self._keeps_type = False
+        if isinstance(encoder, (FeatureEncoder, CosineEncoder)):
+            self._x, self._keeps_type = encoder.scaling.select(x), True
         self._keeps_type |= are_ids(x) or (is_whole and looks_up(encoder))
         if not self._keeps_type:
             self._require_precision()

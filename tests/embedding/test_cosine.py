@@ -117,7 +117,10 @@ def test_features_make_up_for_few_edges(kind):
 def test_sparse_features_give_what_dense_ones_do(sparse):
     x = counts().index_fill(1, torch.tensor(0), 2).index_fill(0, torch.tensor(5), 0)
     dense, found = (embed(planted(), x=form, steps=3) for form in (x, sparse(x)))
-    assert_close(found.z @ found.z.T, dense.z @ dense.z.T, atol=0.01, rtol=0)
+    for rows in (dense.z, found.z), (dense.encoder(x), found.encoder(x)):
+        first, second = (normalize(part) @ normalize(part).T for part in rows)
+        assert (first - second).abs().mean() < 0.003
+    assert_close(first, second, atol=0.01, rtol=0)
     assert_close(found.transform(sparse(x)), found.transform(x))
 
 

@@ -96,10 +96,12 @@ def with_lightning():
             self.geometry = GeometryPreservingLoss(data, distributed=True)
 
         def train_dataloader(self):
-            options = {"batch_size": 20, "sampler": torch.utils.data.DistributedSampler(range(400))}
-            return GeodesicLoader(data, self.geometry.geodesics, **options)
+            # Lightning rebuilds it, with a DistributedSampler.
+            return GeodesicLoader(data, self.geometry.geodesics, batch_size=20, num_neighbors=[2])
 
         def training_step(self, batch):
+            assert batch.num_nodes > batch.num_geometry_nodes > batch.batch_size == 20
+            assert self.trainer.num_training_batches == 10
             return self.geometry(self.encoder(batch.x), batch)
 
         def configure_optimizers(self):

@@ -60,9 +60,9 @@ def test_every_way_to_give_the_same_affinities_gives_the_same_lengths():
     data = weighted(30, 0.2)
     index, weight = data.edge_index, data.edge_weight
     expected = matrix(Geodesics(data, edge_length="walk"))
-    untidy = Data(  # both ways, weaker duplicates, a loop, and an affinity of 0
+    untidy = Data(  # both ways, in two parts, with a loop, and an affinity of 0
         edge_index=torch.cat([index, index.flip(0), index, torch.tensor([[3, 0], [3, 29]])], 1),
-        edge_weight=torch.cat([weight, weight, weight / 2, torch.tensor([9.0, 0])]),
+        edge_weight=torch.cat([0.75 * weight, weight, weight / 4, torch.tensor([9.0, 0])]),
         num_nodes=30,
     )
     frame = pd.DataFrame({"source": index[0], "target": index[1], "weight": weight})
@@ -86,7 +86,7 @@ def test_every_way_to_give_the_same_affinities_gives_the_same_lengths():
 
 
 def test_the_cosine_form_takes_walks_on_a_matrix_of_ones():
-    data = small_world(30)
+    data = small_world(30).coalesce()
     ones = scipy.sparse.csr_array(to_dense_adj(data.edge_index)[0].sign().numpy())
     found = GeometryPreservingLoss(ones, metric="cosine").geodesics
     assert_same_table(found, Geodesics(data, edge_length="walk"))

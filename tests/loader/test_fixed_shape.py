@@ -37,7 +37,9 @@ def test_a_gnn_gives_the_real_nodes_what_it_gives_without_padding(links):
     data, shapes = plane(300), set()
     model = GGAE(GraphSAGE(2, 4, 2), torch.nn.Linear(4, 2), GeometryPreservingLoss(data)).eval()
     options = (
-        {"edge_label_index": data.edge_index[:, ::20], "neg_sampling": "binary"} if links else {}
+        {"edge_label_index": data.edge_index[:, :2400:20], "neg_sampling": "binary"}
+        if links
+        else {}
     )
     loaders = plain_and_padded(
         data, model.geometry.geodesics, batch_size=40, num_neighbors=[3, 2], **options
@@ -62,6 +64,45 @@ def test_an_epoch_compiles_one_static_graph():
     for batch in GeodesicLoader(data, geometry.geodesics, batch_size=150, fixed_shape=True):
         compiled(batch.x, batch)
     assert len(graphs) == 1
+
+
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_a_padded_step_of_a_ggae_is_one_graph_with_no_input_on_the_cpu(metric):
+    torch.compiler.reset()
+    data, inputs = plane(700), []
+    geometry = GeometryPreservingLoss(data, metric=metric)
+    model = GGAE(torch.nn.Linear(2, 4), torch.nn.Linear(4, 2), geometry).to("meta")
+    step = torch.compile(
+        lambda batch: model.loss(model(batch.x), batch.x, batch),
+        fullgraph=True,
+        dynamic=False,
+        backend=lambda graph, given: inputs.append(given) or graph.forward,
+    )
+    for batch in GeodesicLoader(data, geometry.geodesics, batch_size=150, fixed_shape=True):
+        step(batch.to("meta"))
+    assert len(inputs) == 1
+    assert {value.device.type for value in inputs[0]} == {"meta"}
+
+
+def test_padding_is_in_no_mask_and_is_bounded_by_the_graph():
+    data = plane(300).update({"train_mask": torch.ones(300, dtype=torch.bool)})
+    data.splits = torch.ones(300, 4, dtype=torch.bool)
+    for batch in GeodesicLoader(data, batch_size=128, num_neighbors=[9, 9, 9], fixed_shape=True):
+        assert torch.equal(batch.train_mask, ~batch.is_padding)
+        assert torch.equal(batch.splits.any(1), ~batch.is_padding)
+        assert batch.num_nodes <= 128 + 3 * 300 + 4
+    assert data.train_mask.all()
+
+
+@pytest.mark.parametrize("negatives", ["binary", "triplet"])
+def test_a_short_batch_of_links_repeats_its_own(negatives):
+    data = plane()
+    options = {"edge_label_index": data.edge_index[:, :50], "neg_sampling": negatives}
+    full, last = GeodesicLoader(data, batch_size=32, fixed_shape=True, shuffle=False, **options)
+    assert {k: v.shape for k, v in full if torch.is_tensor(v)} == {
+        k: v.shape for k, v in last if torch.is_tensor(v)
+    }
+    assert last.input_id.tolist() == [*range(32, 50), *range(32, 46)]
 
 
 def test_inference_needs_no_table():

@@ -35,9 +35,9 @@ def test_anchors_then_companions_then_hops():
         anchors.append(batch.n_id[: batch.batch_size])
         assert torch.equal(batch.input_id, anchors[-1])
         rows = batch.n_id[: batch.num_geometry_nodes]
-        assert torch.isin(rows, nearest[anchors[-1]]).all()
-        assert (torch.isin(nearest[anchors[-1]], rows).sum(1) >= 7).all()
-        assert len(rows) <= 7 * batch.batch_size
+        # Sixteen nodes come with six of their nearest.
+        assert (torch.isin(nearest[rows], rows).sum(1) >= 7).sum() >= min(16, batch.batch_size)
+        assert len(rows) <= batch.batch_size + 16 * 7
         assert len(batch.n_id.unique()) == batch.num_nodes == sum(batch.num_sampled_nodes)
         assert torch.equal(batch.x, data.x[batch.n_id])
         assert torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
@@ -46,6 +46,45 @@ def test_anchors_then_companions_then_hops():
         fanout = torch.tensor([3, 2, 0]).repeat_interleave(torch.tensor(batch.num_sampled_nodes))
         assert torch.equal(batch.edge_index[1].bincount(minlength=batch.num_nodes), fanout)
     assert torch.equal(torch.cat(anchors).sort()[0], train.nonzero().flatten())
+
+
+@pytest.mark.parametrize("start", ["nodes", "links", "types"])
+def test_pairs_come_from_the_whole_table_but_never_from_held_out_nodes(start):
+    data, kept = plane(2000), torch.arange(2000) % 10 > 0
+    table, options = Geodesics(data, node_mask=kept), {"input_nodes": torch.arange(1, 9)}
+    if start == "links":
+        options = {"edge_label_index": torch.tensor([[1, 2], [3, 4]])}
+    if start == "types":
+        data = HeteroData(a={"num_nodes": 1000}, b={"num_nodes": 1000})
+        ends = plane(1000).edge_index
+        data["a", "b"].edge_index, data["a", "a"].edge_index = ends, ends
+        table, options = Geodesics(data, node_mask=kept), {"input_nodes": ("a", torch.arange(1, 9))}
+    loader, counts = GeodesicLoader(data, table, batch_size=100, **options), torch.zeros(2000)
+    for _ in range(200):
+        (batch,) = loader
+        n_id = (
+            torch.cat([batch["a"].n_id, batch["b"].n_id + 1000]) if start == "types" else batch.n_id
+        )
+        assert 150 < len(n_id) <= 208
+        assert table.induced(n_id)[0][0].unique().numel() >= 0.9 * len(n_id)
+        counts[n_id] += 1
+    assert not counts[~kept].any()
+    assert counts[kept].min() > 0
+    assert counts[10:1000].sum().item() == pytest.approx(counts[1010:].sum().item(), rel=0.1)
+
+
+def test_where_all_nodes_are_anchors_each_brings_one_companion_at_most():
+    loader = load(plane(1000), batch_size=96)
+    assert all(batch.num_nodes <= 2 * batch.batch_size for batch in loader)
+
+
+def test_ranks_with_one_seed_draw_other_pairs():
+    data, batches = plane(2000), []
+    for rank in range(2):
+        torch.manual_seed(0)
+        sampler = torch.utils.data.DistributedSampler(range(20), 2, rank)
+        batches += load(data, batch_size=64, input_nodes=range(20), sampler=sampler)
+    assert torch.isin(batches[0].n_id, batches[1].n_id).float().mean() < 0.2
 
 
 def test_companions_are_drawn_by_the_kernel():
@@ -139,8 +178,8 @@ def test_batches_follow_the_seed(context):
 
 def test_many_components_bring_companions_from_afar():
     data = Batch.from_data_list([path(100)] * 20)
-    loader = load(data, batch_size=1, input_nodes=[150] * 30)
-    seen = torch.cat([batch.n_id for batch in loader])
+    loader = load(data, batch_size=1)
+    seen = torch.cat([loader([150]).n_id for _ in range(30)])
     assert (seen // 100 == 1).all()
     assert ((seen - 150).abs() > 16).sum() > 10  # beyond the table
 

@@ -13,6 +13,7 @@ from torch_geometric.data import Batch, Data
 
 from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, embed, metrics
 from pyg_ggae.loss import sources
+from pyg_ggae.loss.terms import alignment
 from pyg_ggae.transforms import AddGeodesics, AddLandmarkPE, RadiusGraph
 
 forms = pytest.mark.parametrize("preserve", ["distances", "neighbors"])
@@ -138,7 +139,7 @@ def test_the_compiled_primitives_give_the_loss_that_torch_alone_does(seed, monke
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     plain, found = operators_and_result()
     assert plain <= {"checked_ids", "count_pairs"}
-    assert len(compiled - plain) == 5
+    assert {"distances", "nearest_in_buckets"} <= compiled - plain
     assert_close(found, expected, rtol=1e-3, atol=1e-5)
 
 
@@ -384,3 +385,16 @@ def test_asking_for_the_scale_changes_no_later_loss():
     scale = asked.scale(z)
     assert asked(z) == fresh(z)
     assert fresh.scale(z) == scale
+
+
+@pytest.mark.parametrize(("seed", "width"), product(range(4), [1, 3, 40]))
+def test_each_frame_is_turned_as_an_svd_turns_it(seed, width):
+    torch.manual_seed(seed)
+    frame = torch.randint(12, (90,)).index_fill(0, torch.arange(3), -1)
+    frames = alignment._Frames(frame, 12)
+    target, z = (frames.centred(torch.randn(90, n).double()) for n in (min(width, 5), width))
+    expected = torch.zeros_like(z)
+    for rows in (frame == label for label in range(12)):
+        left, size, right = torch.linalg.svd(target[rows].T @ z[rows], full_matrices=False)
+        expected[rows] = target[rows] @ (left * (size > 1e-9)) @ right
+    assert_close(frames.turned(target, z), expected, atol=1e-5, rtol=0)

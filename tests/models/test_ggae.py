@@ -118,3 +118,17 @@ def test_recon_loss_is_the_error_on_the_rows_that_the_geometry_reads():
     z = model.encode(batch.x)
     errors = (model.decode(z) - batch.x)[: batch.num_geometry_nodes].square()
     assert_close(model.recon_loss(z, batch.x, batch), errors.mean())
+
+
+def test_an_averaged_model_decodes_as_the_model_does():
+    data = plane()
+    model = GGAE(nn.Linear(2, 4), nn.Linear(4, 2), GeometryPreservingLoss(data))
+    average, addresses = (
+        torch.optim.swa_utils.AveragedModel(model),
+        [b.data_ptr() for b in model.buffers()],
+    )
+    sum(model.loss(model(data.x), data.x) for _ in range(2)).backward()
+    average.update_parameters(model)
+    assert [buffer.data_ptr() for buffer in model.buffers()] == addresses
+    assert model.code_mean.any()
+    assert_close(average.module.decode(average(data.x)), model.decode(model(data.x)))

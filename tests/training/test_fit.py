@@ -132,3 +132,14 @@ def test_a_validation_loss_that_is_not_finite_stops_the_run():
     data.x[0] = -1
     with pytest.raises(RuntimeError, match="validation loss is nan"):
         fit(encoder, data, GeometryPreservingLoss(data), steps=10, validation=torch.arange(40))
+
+
+def test_a_gnn_gets_no_edge_that_the_loss_holds_out():
+    data, gnn, seen = plane(), GraphSAGE(2, 2, 1), []
+    first, second = data.edge_index
+    is_hidden = (first + second) % 3 == 0
+    gnn.register_forward_pre_hook(lambda _, given: seen.append(given[1]))
+    one_way = ~(is_hidden & (first < second))
+    fit(gnn, data, GeometryPreservingLoss(data, edge_mask=one_way), steps=2)
+    assert seen
+    assert all(torch.equal(edges, data.edge_index[:, ~is_hidden]) for edges in seen)

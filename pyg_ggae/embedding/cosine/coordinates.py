@@ -14,7 +14,7 @@ from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae._devices import send
 from pyg_ggae._linalg import widest_axes
 from pyg_ggae.graph.table.geodesics import Geodesics
-from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, adjacency, propagate, unit_rows_
+from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, propagate, unit_rows_
 from pyg_ggae.loss.block import table_block
 from pyg_ggae.loss.kernel import kernel_weights
 from pyg_ggae.loss.numerics import divide
@@ -29,19 +29,20 @@ _BUCKETS_AT_ONCE = 16  # so that their similarities stay in the cache
 
 def unit_vectors(
     table: Geodesics,
+    edges: SparseMatrix,
     dim: int,
     seed: int = 0,
     steps: int = FREE_STEPS,
-    device: torch.device | str = "cpu",
     checkpoint: Checkpoint | None = None,
     progress: bool = False,
     start: Tensor | None = None,
 ) -> Tensor:
     """``[N, dim]`` on the CPU, by gradient descent on the sphere and then propagation.
 
-    The nodes without edges share the direction that is used least.
+    ``edges`` is the graph's ``adjacency``, on the device to train on. The nodes without edges
+    share the direction that is used least.
     """
-    edges, joined = SparseMatrix(adjacency(table.whole_graph), device), table.has_edges.cpu()
+    device, joined = edges.device, table.has_edges.cpu()
     checkpoint = checkpoint or Checkpoint(None)
     kernel = kernel_weights(table_block(table, torch.device("cpu")), bandwidth=None)
     pull = SparseMatrix(attraction(table.index.cpu(), kernel), device)
@@ -62,10 +63,10 @@ def unit_vectors(
         order = nodes[np.random.default_rng([seed, step]).permutation(len(nodes))]
         add_descent(velocity.mul_(_MOMENTUM), z, pull, send(order, device))
         centre_(z.add_(velocity, alpha=1 - step / steps))
-        if (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps:
+        if checkpoint.path and ((step + 1) % _SAVE_EVERY == 0 or step + 1 == steps):
             checkpoint.save(step + 1, {"z": z, "velocity": velocity})
     del velocity, pull
-    z = propagate(edges, z).cpu()
+    z = propagate(edges, z, table.whole_graph.num_joined).cpu()
     z[~joined] = least_used_direction(z)
     return z
 

@@ -15,23 +15,22 @@ from pyg_ggae.layout.extension import subgraph
 
 # A voter whose cosine is lower by this much counts 1/e as much, so that only the nearest few do.
 _VOTE_TEMPERATURE, _VOTERS = 0.02, 16
+_BYSTANDERS = 256
 
 
 def nearest_by_angle(
-    rows: Tensor, z: Tensor, k: int, without: Tensor | None = None, component: Tensor | None = None
+    rows: Tensor, z: Tensor, k: int, groups: tuple[Tensor, Tensor] | None = None
 ) -> tuple[Tensor, Tensor]:
     """The cosines and the ids of the ``k`` unit rows of ``z`` that are nearest to each unit row.
 
-    ``without`` says which rows of ``z`` those are. Each then skips itself and any outside its
-    ``component``, and −1 fills up. All pairs are compared: a tree is no help in many dimensions.
+    Given the ``groups`` of both, each stays within its own, and −1 fills up. All pairs are
+    compared, since a tree is no help in many dimensions.
     """
 
     def cosines(some: slice) -> Tensor:
         cosine = rows[some] @ z.T
-        if without is not None:
-            cosine.scatter_(1, without[some, None], -torch.inf)
-            if component is not None:
-                cosine.masked_fill_(component[without[some, None]] != component, -torch.inf)
+        if groups is not None:
+            cosine.masked_fill_(groups[0][some, None] != groups[1], -torch.inf)
         return cosine
 
     cosine, ids = top_k(cosines, (len(rows), len(z)), k, largest=True)
@@ -50,14 +49,14 @@ def by_vote(rows: Tensor, z: Tensor) -> Tensor:
 
 
 def by_edges(
-    z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph, output: Tensor | None
+    z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph, output: Tensor | None, seed: int
 ) -> None:
     """Writes the rows of ``z`` that the mask ``new`` marks, given those that ``old`` marks.
 
     They go through the rounds of propagation, from the encoder's ``output`` if there is one.
     """
     if output is None:
-        new, own = _start_from_edges(z, old, new, graph), torch.zeros(z.size(1))
+        new, own = _start_from_edges(z, old, new, graph, seed), torch.zeros(z.size(1))
     else:
         z[new] = own = output[new]
     matrix = SparseMatrix(adjacency(graph)[np.flatnonzero(new)], "cpu")
@@ -65,7 +64,9 @@ def by_edges(
         z[new] = mixed(matrix.times(z), own)
 
 
-def _start_from_edges(z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph) -> np.ndarray:
+def _start_from_edges(
+    z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph, seed: int
+) -> np.ndarray:
     """Starts new nodes at their nearest old one, and says which have one. It embeds the rest."""
     size = graph.num_nodes
     hops = scipy.sparse.csr_array(
@@ -76,6 +77,13 @@ def _start_from_edges(z: Tensor, old: np.ndarray, new: np.ndarray, graph: Graph)
     joined, apart = new & (nearest >= 0), new & (nearest < 0)
     z[joined] = z[graph.node[nearest[joined]]]
     if (part := subgraph(graph, np.flatnonzero(apart))).num_edges:
-        z[apart] = unit_vectors(Geodesics(part, k="degree"), z.size(1))
+        # Lone edges stand in for the rest of the graph, or small pieces would fill the sphere.
+        others = part.num_nodes + torch.arange(2 * _BYSTANDERS).view(2, -1)
+        part.edge_index = torch.cat([part.edge_index, others], dim=1)
+        part.edge_length = pad(part.edge_length, (0, _BYSTANDERS), value=1)
+        part.num_nodes += others.numel()
+        table = Geodesics(part, k="degree")
+        edges = SparseMatrix(adjacency(table.whole_graph), "cpu")
+        z[apart] = unit_vectors(table, edges, z.size(1), seed)[: int(apart.sum())]
     z[apart & (np.diff(graph.ptr) == 0)[graph.bfs_id]] = least_used_direction(z[old])
     return joined

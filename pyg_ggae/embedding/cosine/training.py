@@ -16,8 +16,9 @@ _ALPHA = 0.15
 _ROWS_AT_ONCE = 8192
 
 
-def trained_encoder(request: Request) -> tuple[nn.Module, Tensor]:
-    """A new encoder on the CPU, or a copy of the user's once that is trained; and its output."""
+def trained_encoder(request: Request) -> tuple[nn.Module, Tensor, Tensor]:
+    """A new encoder on the CPU, or a copy of the user's once that is trained; its output; and the
+    features' principal components."""
     table, x, own = request.table, request.x, request.encoder
     if x is None:
         raise ValueError(
@@ -26,18 +27,23 @@ def trained_encoder(request: Request) -> tuple[nn.Module, Tensor]:
         )
     if own is not None:
         request.require_width(own)
-        components = (
-            PrincipalComponents(math.prod(x.shape[1:])).adapt_to(x, table.node_mask).of_all(x)
-        )
-        _fit(request, own, x, components)
-        return copy.deepcopy(own), request.inputs(own).encode_all()
-    encoder = CosineEncoder(math.prod(x.shape[1:]), request.dim)
+        _fit(request, own, x, components := components_of(request, own))
+        return copy.deepcopy(own), request.inputs(own).encode_all(), components
+    encoder = CosineEncoder(PrincipalComponents.sized_for(x, table.node_mask), request.dim)
     components = encoder.components.adapt_to(x, table.node_mask).of_all(x)
     _fit(request, encoder.layers, components, components)  # only the layers visit the device
     kept = slice(None) if table.node_mask is None else table.node_mask
     encoder.cpu().eval().adapt_output_to(components[kept])
     with torch.no_grad():
-        return encoder, torch.cat([*map(encoder.from_components, components.split(_ROWS_AT_ONCE))])
+        output = torch.cat([*map(encoder.from_components, components.split(_ROWS_AT_ONCE))])
+    return encoder, output, components
+
+
+def components_of(request: Request, encoder: nn.Module) -> Tensor:
+    if isinstance(encoder, CosineEncoder):
+        return encoder.components.of_all(request.x)
+    given = request.x, request.table.node_mask
+    return PrincipalComponents.sized_for(*given).adapt_to(*given).of_all(request.x)
 
 
 def _fit(request: Request, encoder: nn.Module, x: Features, components: Tensor) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pyg_ggae._jit import compiled, compiled_bare, in_threads, inline, scramble
-from pyg_ggae.graph.reading.lengths import WALK, walk_lengths
+from pyg_ggae.graph.reading.lengths import WALK, walk_lengths, with_repeats_added
 from pyg_ggae.graph.reading.read import Edges, graph_labels
 from pyg_ggae.typing import ArrayLike, PyGData
 
@@ -103,15 +103,21 @@ class Graph:
 
 
 def clean(
-    edges: Edges, node_mask: ArrayLike | None = None, edge_mask: ArrayLike | None = None
+    edges: Edges,
+    node_mask: ArrayLike | None = None,
+    edge_mask: ArrayLike | None = None,
+    adds_repeats: bool = True,
 ) -> Graph:
     """Makes edges two-way, keeps the least of duplicates, and drops loops and masked edges.
 
-    Walk lengths are found last, so that none of the dropped edges counts in a degree.
+    Walk lengths are found last, so that none of the dropped edges counts in a degree. Their
+    affinities add up where an edge is repeated, unless ``adds_repeats`` is off.
     """
-    graph = _simple_graph(edges, node_mask, edge_mask)
     if edges.source != WALK:
-        return graph
+        return _simple_graph(edges, node_mask, edge_mask)
+    if adds_repeats:
+        edges = edges._replace(length=with_repeats_added(*edges[:3]))
+    graph = _simple_graph(edges, node_mask, edge_mask)
     ends, inverse_affinity = graph.edges()
     walks = _simple_graph(edges._replace(ends=ends, length=walk_lengths(ends, inverse_affinity)))
     return replace(walks, fingerprint=walks.fingerprint._replace(listed=graph.fingerprint.listed))

@@ -6,6 +6,7 @@ Beside PyG's attributes, the result may have:
 - ``column_names`` of ``x``, and the ``_x_metric`` in which its rows were joined as points.
   PyG does not collate a private name, so such a graph can share a batch with any other.
 - ``is_matrix``, if ``edge_length`` holds a matrix's entries, whose meaning the user has yet to say.
+- ``_end_types``, the node types of a bipartite edge list's sources and targets.
 - ``has_directions``, if the graph's type says whether its edges have any.
 """
 
@@ -48,6 +49,27 @@ def as_data(graph: GraphLike) -> PyGData:
     if is_square(graph):
         return _from_matrix(graph)
     return _from_points(graph)
+
+
+def with_types(data: PyGData) -> PyGData:
+    """A bipartite edge list's graph as a ``HeteroData``, in the same order. Any other as it is."""
+    if isinstance(data, HeteroData) or "_end_types" not in vars(data._store):
+        return data
+    typed, kinds = HeteroData(), data._end_types
+    for kind in kinds:
+        names = [name for own, name in data.node_names if str(own) == kind]
+        typed[kind].update({"num_nodes": len(names), "node_names": names})
+    edges = {key: value for key, value in data.items() if key not in ("num_nodes", "node_names")}
+    typed.has_directions = False
+    if "x" in edges:
+        for kind, rows in zip(
+            kinds, np.split(np.arange(data.num_nodes), [typed[kinds[0]].num_nodes]), strict=True
+        ):
+            typed[kind].x = as_matrix(data.x, "x")[rows]
+        del edges["x"]
+    edges["edge_index"] = data.edge_index - torch.tensor([[0], [typed[kinds[0]].num_nodes]])
+    typed[kinds[0], "to", kinds[1]].update(edges | {"is_table": True})
+    return typed
 
 
 def is_square(matrix: MatrixLike) -> bool:

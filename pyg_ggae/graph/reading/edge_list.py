@@ -12,7 +12,7 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_ggae.graph.reading.features import is_frame
-from pyg_ggae.graph.reading.lengths import KEYWORDS
+from pyg_ggae.graph.reading.lengths import KEYWORDS, plain
 
 if TYPE_CHECKING:
     import pandas
@@ -43,7 +43,8 @@ def from_edge_list(
         length: The column of their lengths. Durations become seconds. Without it, all columns of
             numbers are kept, for ``edge_length=`` or ``AffinityToLength`` to choose from.
         bipartite: Whether the two ends are two kinds of nodes, such as users and items, which may
-            share ids. A node's name is then a pair, as in ``("user_id", 7)``.
+            share ids. A node's name is then a pair, as in ``("user_id", 7)``. To ``embed``
+            and ``predict_links``, the two columns are node types.
     """
     columns = _columns(frame.dropna(how="all") if frame.shape[1] > 1 else frame)
     source, target = (_label(columns, end) for end in (source, target))
@@ -60,6 +61,8 @@ def from_edge_list(
     row = {name: i for i, name in enumerate(sorted(distinct) if sortable else distinct)}
     index = torch.from_numpy(np.array([[row[name] for name in names] for names in ends], np.int64))
     data = Data(edge_index=index, num_nodes=len(row), node_names=list(row))
+    if bipartite:
+        data._end_types = str(source), str(target)
     if length is not None:
         data.edge_length = _numbers(_values(columns[_label(columns, length)]))
         return data
@@ -71,7 +74,7 @@ def from_edge_list(
 
 def is_edge_list(value: object) -> bool:
     labels = (*value, *value.index.names) if is_frame(value) else ()
-    return {"source", "target"} <= set(map(_plain, labels))
+    return {"source", "target"} <= set(map(plain, labels))
 
 
 def unclear_table(frame: "pandas.DataFrame") -> ValueError:
@@ -100,7 +103,7 @@ def add_edge_values(data: Data, label: Hashable, values: list[object]) -> None:
     is_quantity = [isinstance(v, timedelta) or bool(_QUANTITY.match(str(v))) for v in given]
     is_number = [isinstance(v, Real) and not isinstance(v, (bool, np.bool_)) for v in given]
     name = str(label).strip()
-    name = _plain(name) if _plain(name) in ("length", "distance", "edge_length") else name
+    name = plain(name) if plain(name) in ("length", "distance", "edge_length") else name
     if any(is_number) or 2 * sum(is_quantity) > len(given):
         is_taken = name in (*KEYWORDS, *_RESERVED) or name.startswith("_")
         data[f"edge_{name}" if is_taken or name in data else name] = _numbers(values)
@@ -126,10 +129,6 @@ def _values(column: "pandas.Series") -> list[Any]:
     return column.astype(object).where(column.notna(), None).tolist()
 
 
-def _plain(label: Hashable) -> str:
-    return str(label).strip("\ufeff \t\xa0").casefold()
-
-
 def _columns(frame: "pandas.DataFrame") -> dict[Hashable, "pandas.Series"]:
     """The named levels of the index, and the columns."""
     if not frame.columns.is_unique:
@@ -139,7 +138,7 @@ def _columns(frame: "pandas.DataFrame") -> dict[Hashable, "pandas.Series"]:
 
 
 def _label(columns: dict[Hashable, Any], wanted: Hashable) -> Hashable:
-    found = [label for label in columns if _plain(label) == _plain(wanted)]
+    found = [label for label in columns if plain(label) == plain(wanted)]
     if wanted in columns or len(found) == 1:
         return wanted if wanted in columns else found[0]
     raise ValueError(

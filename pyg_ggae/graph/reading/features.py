@@ -68,7 +68,10 @@ def _frame_values(frame: "pandas.DataFrame", name: str) -> np.ndarray:
     columns = []
     for label, column in frame.items():
         if column.dtype.kind in "Mm":  # times become seconds
-            column = column - np.datetime64(0, "s") if column.dtype.kind == "M" else column
+            if column.dtype.kind == "M":
+                column = (column.dt.tz_convert(None) if column.dt.tz else column) - np.datetime64(
+                    0, "s"
+                )
             column = column / np.timedelta64(1, "s")
         if column.dtype.kind not in "biuf":
             raise TypeError(

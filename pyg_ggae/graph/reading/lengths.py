@@ -1,6 +1,7 @@
 """Finds the lengths of a graph's edges. Values that could be lengths are used or asked about."""
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 from torch_geometric.utils import is_sparse
@@ -30,29 +31,27 @@ def default_source(store: Store, index: Tensor, value: Tensor | None, matrix: st
         if np.isin(np.asarray(store.edge_length)[index[0] != index[1]], (0, 1)).all():
             return "hops"
         raise ValueError(
-            "The entries of this square matrix are ambiguous. Pass edge_length='values' if they "
-            "are lengths (large means far), pyg_ggae.transforms.AffinityToLength()(matrix) if they "
-            "are affinities (large means near), or pyg_ggae.transforms.KNNGraph()(matrix) if its "
-            "rows are points."
+            "The entries of this square matrix are ambiguous. Pass edge_length='walk' or "
+            "pyg_ggae.transforms.AffinityToLength()(matrix) if they are affinities (large means "
+            "near), edge_length='values' if they are lengths (large means far), or "
+            "pyg_ggae.transforms.KNNGraph()(matrix) if its rows are points."
         )
     if "edge_length" in store:
         return "edge_length"
-    numbers = [key for key, _ in store.items() if _has_a_number_an_edge(store, key, index.size(1))]
+    numbers = _edge_numbers(store, index)
     if len(named := [key for key in numbers if key in _LENGTHS]) == 1:
         return named[0]
-    doubtful = named or sorted(key for key in numbers if (as_numpy(store[key]) != 1).any())
-    if value is not None and value.shape[1:].numel() == 1 and bool((value != 1).any()):
+    doubtful = named or _not_all_ones(store, numbers)
+    if matrix and value is not None and value.shape[1:].numel() == 1 and bool((value != 1).any()):
         doubtful.append(matrix)
     if doubtful:
-        for_affinities = (
-            "edge_length='walk'"
-            if doubtful[0] in (*_WEIGHTS, matrix)
-            else f"the graph from transforms.AffinityToLength('walk', attr='{doubtful[0]}')"
-        )
+        weight = weight_name(store)
+        name = weight if weight and weight in doubtful else doubtful[0]
+        call = "edge_length='walk'" if name in (weight, matrix) else _walk_call(name)
         raise ValueError(
-            f"The values of {' and '.join(doubtful)} are ambiguous: they may be lengths (large "
-            f"means far) or affinities (large means near). Pass edge_length='{doubtful[0]}' if "
-            f"those are the lengths, {for_affinities} if they are affinities, or "
+            f"The values of {' and '.join(doubtful)} are ambiguous: they may be affinities (large "
+            f"means near), as ratings and counts are, or lengths (large means far). Pass {call} if "
+            f"they are affinities, edge_length='{name}' if those are the lengths, or "
             "edge_length='hops' to ignore them."
         )
     if "pos" not in store or not index.size(1):
@@ -67,9 +66,34 @@ def default_source(store: Store, index: Tensor, value: Tensor | None, matrix: st
     )
 
 
+def plain(label: object) -> str:
+    """A column's name without its case and padding."""
+    return str(label).strip("\ufeff \t\xa0").casefold()
+
+
+def weight_name(store: Store) -> str | None:
+    """The attribute that holds the affinities by default."""
+    found = [key for name in _WEIGHTS for key, _ in store.items() if plain(key) == name]
+    if len(found) > 1 and plain(found[0]) == plain(found[1]):
+        raise ValueError(f"The edges have both {found[0]} and {found[1]}. Drop or rename one.")
+    return found[0] if found else None
+
+
+def _walk_call(name: str) -> str:
+    return f"the graph from transforms.AffinityToLength('walk', attr='{name}')"
+
+
+def _edge_numbers(store: Store, index: Tensor) -> list[str]:
+    return [key for key, _ in store.items() if _has_a_number_an_edge(store, key, index.size(1))]
+
+
+def _not_all_ones(store: Store, keys: list[str]) -> list[str]:
+    return sorted(key for key in keys if (as_numpy(store[key]) != 1).any())
+
+
 def _has_a_number_an_edge(store: Store, key: str, num_edges: int) -> bool:
     """In a converted graph, text that may stand for a number counts too."""
-    values, is_converted = store[key], "node_names" in store
+    values, is_converted = store[key], "node_names" in store or "is_table" in store
     if key in (("x", "pos", "node_names") if is_converted else _PYG_NAMES):
         return False
     if key.startswith("geodesic_") and "geodesic_offset" in store:
@@ -134,14 +158,20 @@ def read_lengths(
 def inverse_affinities(
     store: Store, index: Tensor, value: Tensor | None, attr: str | None = None
 ) -> np.ndarray:
-    """1 / affinity. As a length, it keeps the strongest of duplicates, and makes 0 no edge.
+    """1 / affinity. As a length, it keeps the stronger of two directions, and makes 0 no edge.
 
     The affinities are the attribute ``attr``, a weight, a sparse matrix's ``value``, or else 1.
     """
-    names = [attr] if attr else ["edge_length"] if "is_matrix" in store else _WEIGHTS
-    name = next((key for key in names if key in store), None)
+    name = attr or ("edge_length" if "is_matrix" in store else weight_name(store))
+    name = name if name and name in store else None
     values = value if name is None or is_sparse(store[name]) else store[name]
     if values is None:
+        if attr is None and (unused := _not_all_ones(store, _edge_numbers(store, index))):
+            raise ValueError(
+                f"Walk lengths read affinities from weight or edge_weight, but these edges have "
+                f"{' and '.join(unused)} instead. Pass {_walk_call(unused[0])} to use those. To "
+                "ignore them, drop them from the graph, or pass edge_length='hops'."
+            )
         return np.ones(index.size(1), np.float32)
     name = name or "the matrix's entries"
     affinity = as_column(values, index.size(1), name).astype(np.float64)
@@ -152,6 +182,20 @@ def inverse_affinities(
         )
     # Kernels give affinities as small as 1e-300, whose inverses must stay in the range of lengths.
     return np.where(affinity > 0, 1 / np.maximum(affinity, 2 / _RANGE[1]), np.inf)
+
+
+def with_repeats_added(ends: np.ndarray, inverse_affinity: np.ndarray, size: int) -> np.ndarray:
+    """Gives each edge the summed affinity of all that have its source and its target."""
+    steps = np.diff(ends.astype(np.int32))
+    if any(
+        ((major > 0) | ((major == 0) & (minor > 0))).all() for major, minor in (steps, steps[::-1])
+    ):
+        return inverse_affinity  # they are sorted and distinct, as PyG leaves them
+    total = scipy.sparse.csr_array((1 / inverse_affinity.astype(np.float64), ends), (size, size))
+    if total.nnz == len(inverse_affinity):
+        return inverse_affinity
+    with np.errstate(divide="ignore"):
+        return (1 / total[ends[0], ends[1]]).astype(np.float32)
 
 
 def walk_lengths(ends: np.ndarray, inverse_affinity: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The one reader: finds the edges and their lengths in every graph that we accept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -167,6 +167,19 @@ def count_nodes(data: PyGData, kind: Kind) -> int:
 def node_stores(data: PyGData, node_type: str | None) -> list[Store]:
     """The parts of a ``Data`` or ``HeteroData`` that describe the rows of z."""
     return [data[kind] for kind in type_counts(data, node_type)] or [data]
+
+
+def node_names(data: PyGData, node_type: str | None) -> list[Hashable] | None:
+    """Those of the rows of z, if there are any. With several types, each is ``(type, name)``."""
+    counts = type_counts(data, node_type)
+    found = [getattr(store, "node_names", None) for store in node_stores(data, node_type)]
+    if all(names is None for names in found):
+        return None
+    lists = [np.asarray(names).tolist() if hasattr(names, "shape") else names for names in found]
+    if len(counts) < 2:
+        return lists[0]
+    each = zip(counts.items(), lists, strict=True)
+    return [(kind, name) for (kind, count), names in each for name in names or range(count)]
 
 
 def of_nodes(data: PyGData, name: str, node_type: str | None) -> MatrixLike | None:

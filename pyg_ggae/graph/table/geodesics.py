@@ -24,6 +24,7 @@ from pyg_ggae.graph.reading.read import (
     chosen_edge_types,
     gpu_of,
     graph_labels,
+    node_names,
     read_edges,
     remembered,
     type_counts,
@@ -49,7 +50,7 @@ _SETTINGS: tuple[str, ...] = (
     "fingerprint",
     "type_counts",
 )
-_SETTINGS += ("names", "length_source", "foreign_ids", "is_directed")
+_SETTINGS += ("names", "length_source", "foreign_ids", "is_directed", "adds_repeats")
 
 
 class Geodesics:
@@ -67,10 +68,10 @@ class Geodesics:
         edge_length: One length per edge, the name of an attribute that holds them, ``"values"`` for
             a matrix's entries, ``"pos"`` for Euclidean lengths, ``"hops"``, or ``"walk"`` for
             lengths whose shortest path is the likeliest walk. That reads ``edge_weight`` or
-            ``weight`` as affinities, if the graph has one. By default an attribute called
-            ``edge_length``, ``length`` or ``distance``, or ``"pos"`` for a mesh. A graph that has
-            other numbers on its edges instead is refused until you say what they mean, since
-            weights are often affinities. One without any counts hops.
+            ``weight``, in any case, as affinities, and adds up repeated edges. By default an
+            attribute called ``edge_length``, ``length`` or ``distance``, or ``"pos"`` for a mesh. A
+            graph that has other numbers on its edges instead is refused until you say what they
+            mean, since weights are often affinities. One without any counts hops.
         k: The most neighbours to keep per node, or ``None`` for all within ``radius``.
             ``"degree"`` is 32, or up to 512 on a dense graph, so that most edges fit the table.
         radius: The greatest distance to keep, a length, or ``None`` for any.
@@ -124,7 +125,7 @@ class Geodesics:
         self.radius = None if radius is None else _checks.positive("radius", radius, or_zero=True)
         data = as_data(data)
         edges = read_edges(data, edge_length, node_type, edge_types)
-        self.names: list[Hashable] | None = getattr(data, "node_names", None)
+        self.names: list[Hashable] | None = node_names(data, node_type)
         self.length_source: str | None = edges.source
         self.type_counts = type_counts(data, node_type)
         self.node_type = next(iter(self.type_counts)) if len(self.type_counts) == 1 else None
@@ -133,7 +134,7 @@ class Geodesics:
             self.edge_types = chosen_edge_types(data, node_type, edge_types)
         self.foreign_ids = has_foreign_ids(data, node_type)
         self.edge_filter: Tensor | None = edge_filter(edges.ends)
-        self.is_directed = is_directed(data, edges)
+        self.is_directed, self.adds_repeats = is_directed(data, edges), True
         self.node_mask = _node_mask(node_mask, self.names)
         graph = clean(edges, self.node_mask, edge_mask)
         self.held_out_edges = _held_out(edges, edge_mask)
@@ -321,7 +322,7 @@ class Geodesics:
         if data is not None:
             data, edge_length = as_data(data), remembered(self.length_source, edge_length)
             edges = read_edges(data, edge_length, self.node_type, self.edge_types)
-            graph = clean(edges, _node_mask(node_mask, self.names), edge_mask)
+            graph = clean(edges, _node_mask(node_mask, self.names), edge_mask, self.adds_repeats)
             same = graph.fingerprint.lengths == self.fingerprint.lengths
             self._require(graph.num_rows, same, "the edges, lengths or masks differ")
             self._graph, labels = graph, graph_labels(data, self.node_type)
