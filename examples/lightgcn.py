@@ -18,10 +18,11 @@ from pyg_ggae import GeometryPreservingLoss
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--seconds", type=float, default=120, help="for the searches and the training")
+parser.add_argument("--seconds", type=float, default=150, help="for the searches and the training")
+parser.add_argument("--steps", type=int, default=10_000, help="the most")
 parser.add_argument("--alpha", type=float, default=0.2, help="0 trains with BPR alone")
 parser.add_argument("--temperature", type=float, default=0.1)
-parser.add_argument("--lr", type=float, default=0.02)
+parser.add_argument("--lr", type=float, default=0.05)
 parser.add_argument("--l2", type=float, default=1e-3)
 parser.add_argument("--validate", action="store_true", help="score a tenth of train.txt instead")
 parser.add_argument("--seed", type=int, default=0)
@@ -65,7 +66,7 @@ optimizer = torch.optim.Adam(model.parameters(), args.lr, fused=True)
 start, steps = time.perf_counter(), 0
 if args.alpha:
     geometry = GeometryPreservingLoss(data, metric="cosine", temperature=args.temperature)
-while (left := 1 - (time.perf_counter() - start) / args.seconds) > 0:
+while (left := 1 - max((time.perf_counter() - start) / args.seconds, steps / args.steps)) > 0:
     users, liked = edges[:, torch.randint(edges.size(1), (32_768,))]
     others = num_users + torch.randint_like(liked, num_items)
     z, n_id = model.get_embedding(adjacency), torch.cat([users, liked, others])

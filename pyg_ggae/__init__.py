@@ -5,6 +5,8 @@ from pyg_ggae.embedding.embed import embed
 from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.graph.reading.edge_list import from_edge_list
 from pyg_ggae.graph.table.geodesics import Geodesics
+from pyg_ggae.links.predict import predict_links
+from pyg_ggae.links.result import Links
 from pyg_ggae.loader.loader import GeodesicLoader
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.models.ggae import GGAE
@@ -17,6 +19,7 @@ __all__ = [
     "GeodesicLoader",
     "Geodesics",
     "GeometryPreservingLoss",
+    "Links",
     "datasets",
     "embed",
     "fit",
@@ -25,5 +28,6 @@ __all__ = [
     "metrics",
     "models",
     "plot",
+    "predict_links",
     "transforms",
 ]

@@ -14,6 +14,18 @@ def widest_axes(rows: Tensor) -> Tensor:
     return torch.linalg.eigh((rows.T @ rows).double()).eigenvectors.flip(1).to(rows.dtype)
 
 
+def leading_span(times: Callable[[Tensor], Tensor], size: int, count: int, rounds: int) -> Tensor:
+    """Orthonormal columns near the ``count`` leading eigenvectors of a symmetric matrix.
+
+    ``times`` multiplies by that matrix. This is subspace iteration (Halko et al., 2011).
+    """
+    generator = torch.Generator().manual_seed(0)
+    span = torch.randn(size, min(count, size), generator=generator, dtype=torch.float32)
+    for _ in range(rounds):
+        span = torch.linalg.qr(times(span)).Q.contiguous()
+    return span
+
+
 def principal_axes(points: np.ndarray) -> np.ndarray:
     """``points`` in float64, about their mean, and turned so that the widest axes come first."""
     points = points - points.mean(0, dtype=np.float64)

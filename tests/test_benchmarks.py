@@ -94,6 +94,17 @@ def test_paper(name, folder, request):
         ),
         (accuracy, "new_nodes", "DEAL", ["features"], 1, "AUC", (0.87, 0.9)),
         (accuracy, "labels", "Cora", ["cosine", "head", "after norm"], 5, "accuracy", (35, 87)),
+        (
+            accuracy,
+            "batches",
+            "PubMed",
+            ["cosine", "link loss", "DGI", "SGC"],
+            6,
+            "accuracy",
+            (65, 85),
+        ),
+        (accuracy, "prediction", "USAir", ["ours", "popularity"], 2, "score", (93, 99)),
+        (accuracy, "prediction", "Photo", ["Adamic-Adar"], 1, "score", (45, 51)),
         (accuracy, "links", "Cora", ["GAE", "cosine"], 2, "AUC", (0.8, 0.96)),
     ],
 )

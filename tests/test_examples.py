@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas
 import pytest
+import torch
 from arxiv_lookalike import write_arxiv_lookalike
 from support import all_distances, plane
 
@@ -67,3 +68,32 @@ def test_ogb_on_a_generated_data_set(example, tmp_path):
     figures = example("ogb_sage.py", "ogbn-arxiv", "--root", tmp_path, *options)
     assert min(figures["plain_test"], figures["regularized_test"]) > 0.2  # of 40 classes
     assert figures["regularized_recall"] > figures["plain_recall"]
+
+
+def liked(size=120):
+    """Each user has eight of the twenty items of one of three tastes."""
+    return [
+        (user, 20 * (user % 3) + int(item))
+        for user in range(size)
+        for item in torch.randperm(20)[:8]
+    ]
+
+
+def test_recommend(example, tmp_path):
+    known = pandas.DataFrame(liked(), columns=["User", "Item"]).assign(
+        Rating=lambda t: 1 + t.Item % 5
+    )
+    known.to_csv(tmp_path / "ratings.csv", index=False)
+    example("recommend.py", "ratings.csv")
+    found = pandas.read_csv(tmp_path / "recommendations.csv")
+    assert found.groupby("user").size().tolist() == [10] * 120
+    assert found.merge(known, left_on=["user", "item"], right_on=["User", "Item"]).empty
+    assert (found["item"] // 20 == found["user"] % 3).mean() > 0.95
+
+
+def test_lightgcn(example, tmp_path):
+    items = torch.tensor(liked())[:, 1].view(120, 8).tolist()
+    for name, part in (("train", slice(6)), ("test", slice(6, 8))):
+        lines = (" ".join(map(str, [user, *own[part]])) for user, own in enumerate(items))
+        (tmp_path / f"{name}.txt").write_text("\n".join(lines))
+    assert example("lightgcn.py", tmp_path, "--steps", 60)["recall@20"] > 0.8  # chance is 0.37

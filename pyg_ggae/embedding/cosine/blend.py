@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from pyg_ggae._linalg import widest_axes
+from pyg_ggae._linalg import leading_span, widest_axes
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import Averages, propagate, unit_rows_
 from pyg_ggae.graph.table.spacing import NEIGHBORS
@@ -25,7 +25,7 @@ _OWN, _DEGREE = (0.9, 0.06), (1.0, 0.08)
 _AROUND = (0.3, 0.04), (0.2, 0.04), (0.2, 0.04)  # by hop
 _OWN_WIDTH, _AROUND_WIDTH = 256, 64  # principal components
 _FEW_NODES = 1000  # fewer fill fewer directions, so that each is wider, and own features may be too
-_SAMPLED_ROWS, _POWER_ITERATIONS = 6000, 3
+_SAMPLED_ROWS, _SPARE_AXES, _POWER_ITERATIONS = 6000, 48, 3
 
 
 def blend(
@@ -68,7 +68,9 @@ def blend(
         blocks[name][~joined] = 0
 
     sample = torch.cat([rows[some] for rows in blocks.values()], dim=1)
-    axes = _leading_axes(sample, dim)
+    gram = sample.T @ sample
+    axes = leading_span(gram.matmul, len(gram), dim + _SPARE_AXES, _POWER_ITERATIONS)
+    axes = axes @ widest_axes(sample @ axes)[:, :dim]
     parts = axes.split([rows.size(1) for rows in blocks.values()])
     z, figures = torch.zeros_like(output), {"agreement": agreement, "trust": trust}
     kept = sample @ axes
@@ -83,12 +85,3 @@ def _agreement(output: Tensor, nearest: Tensor, nodes: Tensor) -> float:
     is_pair = nearest != nodes[:, None]
     products = torch.stack([(output[ids] * output[nodes]).sum(1) for ids in nearest.T], dim=1)
     return float(products[is_pair].mean())
-
-
-def _leading_axes(rows: Tensor, count: int) -> Tensor:
-    """The first of ``widest_axes``, by subspace iteration (Halko et al., 2011)."""
-    gram, generator = rows.T @ rows, torch.Generator().manual_seed(0)
-    axes = torch.randn(len(gram), min(count + 48, len(gram)), generator=generator, dtype=rows.dtype)
-    for _ in range(_POWER_ITERATIONS):
-        axes = torch.linalg.qr(gram @ axes).Q
-    return axes @ widest_axes(rows @ axes)[:, :count]

@@ -117,9 +117,10 @@ def _from_matrix(matrix: MatrixLike) -> Data:
     entries = _square_entries(matrix)
     if isinstance(entries, Tensor):  # its zeros are entries too
         index = torch.triu_indices(size, size, 1)
-        if not entries.equal(entries.T):
+        if not (is_symmetric := entries.equal(entries.T)):
             index = torch.cat([index, index.flip(0)], dim=1)
         data = Data(edge_index=index, edge_length=entries[index[0], index[1]], num_nodes=size)
+        data.has_directions = False if is_symmetric else None
     else:
         data = _from_entries(entries, "edge_length")
     return data.update(Data(is_matrix=True, node_names=index_names(matrix)))
