@@ -97,12 +97,18 @@ _SHOWS_BARS = ContextVar("shows_bars", default=True)
 
 @contextmanager
 def progress_bars(shown: bool) -> Iterator[None]:
-    """Says whether the searches that run within it may show theirs."""
+    """Says whether the work within it may show any."""
     token = _SHOWS_BARS.set(shown)
     try:
         yield
     finally:
         _SHOWS_BARS.reset(token)
+
+
+def progress_bar(label: str, steps: range) -> tqdm:
+    """One over these ``steps``, if bars are on and a terminal or a notebook would show it."""
+    is_off = None if _SHOWS_BARS.get() else True
+    return tqdm(steps, label, steps.stop, leave=False, initial=steps.start, disable=is_off)
 
 
 def in_threads(
@@ -134,7 +140,7 @@ def in_threads(
         if label is None or not _SHOWS_BARS.get():
             take_turns()
         else:
-            with tqdm(total=total, desc=label, delay=3, leave=False) as bar:
+            with tqdm(total=total, desc=label, delay=3, leave=False, disable=None) as bar:
                 take_turns(lambda done: bar.update(done - bar.n))
     finally:  # no helper may go on writing to the caller's arrays, even after an error
         started = [helper for helper in helpers if not helper.cancel()]

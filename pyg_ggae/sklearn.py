@@ -23,7 +23,8 @@ class GeodesicEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         n_components: The ``dim`` of ``embed``.
         n_neighbors: The ``k`` of ``KNNGraph``.
         preserve: As for ``embed``.
-        metric: As for ``embed``: how the output is measured. The input's distances are Euclidean.
+        metric: How the input is measured, as for ``KNNGraph``: ``"euclidean"`` or ``"cosine"``.
+        output_metric: How the embedding is measured, as the ``metric`` of ``embed``.
         random_state: A number, a ``RandomState``, or ``None`` for another result each time.
 
     Attributes:
@@ -37,20 +38,24 @@ class GeodesicEmbedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         *,
         n_neighbors: int = 10,
         preserve: str | None = None,
-        metric: str = "l2",
+        metric: str = "euclidean",
+        output_metric: str = "l2",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.n_components, self.n_neighbors = n_components, n_neighbors
-        self.preserve, self.metric, self.random_state = preserve, metric, random_state
+        self.metric, self.output_metric = metric, output_metric
+        self.preserve, self.random_state = preserve, random_state
 
     def fit(self, X: MatrixLike, y: object = None) -> Self:
         """Embeds the ``[N, D]`` points ``X``, which may be sparse."""
         points = validate_data(self, X, accept_sparse="csr", ensure_min_samples=2)
+        if self.metric in ("l2", "linf"):
+            raise ValueError(f"metric= is the input's. Pass output_metric={self.metric!r} instead.")
         self.result_ = embed(
-            KNNGraph(self.n_neighbors)(points),
+            KNNGraph(self.n_neighbors, metric=self.metric, drop_short_cuts=True)(points),
             self.n_components,
             preserve=self.preserve,
-            metric=self.metric,
+            metric=self.output_metric,
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
             progress=False,
         )

@@ -1,6 +1,7 @@
 """PyG transforms that give graphs their lengths, their geodesics, and positions as inputs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -152,23 +153,36 @@ class KNNGraph(_Transform):
     directions, and ``edge_length``. No edge joins two graphs of a ``Batch``.
 
     Equal points count as one: each gets ``k`` distinct neighbours, and edges of length 0 to up to
-    ``k`` of its copies. The search is exact, except that dense points of over 16 dimensions search
-    only their nearest 32 of √N cells once N²·dimensions exceeds 1.4e11. Sparse points take N² time.
+    ``k`` of its copies. The search is exact, except that dense points of over 10 dimensions search
+    only their nearest 32 or more of √N cells once N²·dimensions exceeds 1.4e11. Sparse points take
+    N² time.
 
     Args:
         k: The number of neighbours that each point chooses.
         attr: The attribute that holds the points; by default ``pos``, or else ``x``.
         metric: ``"euclidean"``, or ``"cosine"``, for which an edge's length is the angle between
             its ends. Angles add up along a path, as one minus the cosine would not.
+        drop_short_cuts: Whether to leave out edges that jump between two layers of a folded shape,
+            as ``embed(points)`` does: those whose ends are over four times as far apart along each
+            point's five nearest.
     """
 
-    def __init__(self, k: int = 10, *, attr: str | None = None, metric: str = "euclidean") -> None:
+    def __init__(
+        self,
+        k: int = 10,
+        *,
+        attr: str | None = None,
+        metric: str = "euclidean",
+        drop_short_cuts: bool = False,
+    ) -> None:
         if metric not in ("euclidean", "cosine"):
             raise ValueError(f"metric must be 'euclidean' or 'cosine', not {metric!r}.")
         self.k, self.attr, self.metric = _checks.count("k", k), attr, metric
+        self.drop_short_cuts = drop_short_cuts
 
     def forward(self, data: Data | MatrixLike) -> Data:
-        data = _connect(data, self.attr, self.metric, lambda points: nearest_pairs(points, self.k))
+        rule = partial(nearest_pairs, k=self.k, drop_short_cuts=self.drop_short_cuts)
+        data = _connect(data, self.attr, self.metric, rule)
         if self.metric == "cosine":  # from the chords between unit vectors
             data.edge_length = 2 * (data.edge_length / 2).clamp(max=1).asin()
         return data
@@ -209,7 +223,7 @@ def _connect(
     for key in {*data.edge_attrs(), *MATRICES}:
         del data[key]
     data.edge_index, data.edge_length = index.to(device), pair_lengths(points, index).to(device)
-    data._x_metric = metric if name == "x" else None
+    data._x_metric, data._is_of_points = metric if name == "x" else None, True
     if "ptr" in data and hasattr(data, "_slice_dict"):  # so that batch[i] finds its edges
         cuts, first = torch.searchsorted(index[0], data.ptr.cpu()), data.ptr[:-1].cpu()
         kept = [key for key in data._slice_dict if key in data]

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from pyg_ggae import _checks
 from pyg_ggae._jit import compiled_simd
 from pyg_ggae.classical.isomap import Isomap
 from pyg_ggae.classical.new_points import EXPONENTIAL, STEP, closeness, gap, place
+from pyg_ggae.graph.reading.knn import kd_tree
 
 _WEIGHTINGS = {"step": STEP, "exp": EXPONENTIAL}
 
@@ -51,7 +51,7 @@ class CurvilinearDistanceAnalysis(Isomap):
             visit(z, distance, order, rate, reach, rank, _WEIGHTINGS[self.weighting])
         # A new point must see enough landmarks to be pinned down.
         rank = min(len(z), 1 + max(rank, 4 * z.shape[1]))
-        self._z, self._reach = z, np.maximum(reach, KDTree(z).query(z, [rank])[0][:, 0] + 1e-300)
+        self._z, self._reach = z, np.maximum(reach, kd_tree(z).query(z, [rank])[0][:, 0] + 1e-300)
         return z
 
     def _place(self, distance: np.ndarray) -> np.ndarray:

@@ -167,6 +167,7 @@ def embed(
             result = _by_encoder(request, overlay)
         else:
             result = _by_layout(request, init, x_metric)
+    result.quality["is_of_points"] = getattr(graph, "_is_of_points", False)
     if init is not None:
         stayed = int((matched(init.graph, table)[0] >= 0).sum())
         result.quality |= {"came": table.num_nodes - stayed, "went": len(init.z) - stayed}

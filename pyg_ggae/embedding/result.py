@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 
 from pyg_ggae import _archive, _checks, plot
 from pyg_ggae._devices import as_float64
+from pyg_ggae._jit import progress_bars
 from pyg_ggae.embedding import placers
 from pyg_ggae.embedding.columns import Columns, feature_parts, with_rows_of
 from pyg_ggae.embedding.matching import filled_in, old_rows, require_same_nodes
@@ -239,25 +240,37 @@ class Embedding:
             ends = torch.from_numpy(graph.edges()[0])
             output = placer.directions(features[rows.argsort()], torch.cat([ends, ends.flip(0)], 1))
             output *= self.quality.get("trust", 1)
-        z = filled_in(self.z, self.graph.has_edges, graph, self.space, names, output)[rows]
+        with progress_bars(False):
+            z = filled_in(self.z, self.graph.has_edges, graph, self.space, names, output)[rows]
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
         return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
 
     def plot(
-        self, color: Colors | None = None, *, edges: bool = True, ax: "Axes | None" = None
+        self,
+        color: Colors | None = None,
+        *,
+        edges: bool | None = None,
+        name_classes: bool = False,
+        name_nodes: Nodes = (),
+        ax: "Axes | None" = None,
     ) -> "Axes":
         """Draws the first two axes, coloured by one value per node: by default the distortion.
 
-        Of the cosine form it draws the two widest directions.
+        Of the cosine form it draws the two widest directions. ``edges`` are drawn by default,
+        unless they only join near points. ``name_classes`` writes the names of the classes in
+        ``color`` on them, and ``name_nodes`` are nodes to write the names or numbers of.
         """
         z, label = self.space.picture(self.z)
         shown = self.distortion if color is None else by_node(color, self.names, "color")
         label = label if color is None else ""
-        apart = not self.placer.joins_components
-        return plot.embedding(
-            z, self.edge_index, color=shown, label=label, edges=edges, apart=apart, ax=ax
-        )
+        names = {
+            row: self.graph.own_names[row] for row in self.graph.rows(name_nodes).flatten().tolist()
+        }
+        options: dict[str, Any] = {"color": shown, "label": label, "names": names, "ax": ax}
+        options["edges"] = not self.quality.get("is_of_points") if edges is None else edges
+        options |= {"apart": not self.placer.joins_components, "name_classes": name_classes}
+        return plot.embedding(z, self.edge_index, **options)
 
     def save(self, path: _archive.PathLike) -> None:
         """Writes the embedding and its encoder's weights, atomically and without pickle."""

@@ -12,6 +12,7 @@ from pyg_ggae.embedding import quality
 from pyg_ggae.embedding.cosine.extension import by_edges, nearest_by_angle
 from pyg_ggae.forms import Form
 from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.reading.knn import kd_tree
 from pyg_ggae.layout.extension import place_new_nodes
 
 _NUMBERS_AT_ONCE = 2**17  # so that the gathered rows stay in the cache
@@ -69,10 +70,10 @@ def _tree(z: Tensor, span: range, groups: Groups) -> tuple["scipy.spatial.KDTree
     """A k-d tree, and its reach. On one more axis, groups lie out of each other's."""
     rows = z.double().numpy()
     if groups is None:
-        return scipy.spatial.KDTree(rows[span.start : span.stop]), np.inf
+        return kd_tree(rows[span.start : span.stop]), np.inf
     reach = 2 * float(np.linalg.norm(np.ptp(rows, axis=0))) or 1.0
     rows = np.c_[rows, 2 * reach * groups[1].numpy()]
-    return scipy.spatial.KDTree(rows[span.start : span.stop]), reach
+    return kd_tree(rows[span.start : span.stop]), reach
 
 
 class Angles:

@@ -7,11 +7,10 @@ import numpy as np
 import scipy
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum
-from pyg_ggae._jit import progress_bars
+from pyg_ggae._jit import progress_bar, progress_bars
 from pyg_ggae._linalg import rotation_onto
 from pyg_ggae.forms import Form, resolve
 from pyg_ggae.graph.landmarks.isomap import Landmarks
@@ -53,7 +52,8 @@ def coordinates(
         raise ValueError("A layout is in units of length. For angles, call embed(metric='cosine').")
     dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
     require_two_way(geodesics.is_directed and not form.has_rotations)
-    graph, table, merged = distinct_nodes(geodesics)
+    with progress_bars(progress):
+        graph, table, merged = distinct_nodes(geodesics)
     if init is not None and init.shape != (len(merged), dim):
         raise ValueError(f"init must have shape {[len(merged), dim]}, not {list(init.shape)}.")
     if steps is None:
@@ -88,7 +88,8 @@ def coordinates(
         layout = EuclideanSteps(z, graph, free, unit, PLANS[preserve], seed)
         skipped = 0 if init is None else layout.settled_steps(steps)
     left = range(checkpoint.done or skipped, steps)
-    _run(layout, left, checkpoint, graph.bfs_id[merged[geodesics.whole_graph.node]], progress)
+    with progress_bars(progress):
+        _run(layout, left, checkpoint, graph.bfs_id[merged[geodesics.whole_graph.node]])
     z = side_by_side(z, graph.bounds, GAP) if init is None else _aligned(z, start, graph, form)
     return torch.from_numpy(z[graph.bfs_id[merged[: geodesics.num_nodes]]] * unit).float()
 
@@ -109,16 +110,14 @@ def _aligned(z: np.ndarray, start: np.ndarray, graph: Graph, form: Form) -> np.n
     return z
 
 
-def _run(
-    layout: Any, left: range, checkpoint: Checkpoint, rows: np.ndarray, progress: bool
-) -> None:
+def _run(layout: Any, left: range, checkpoint: Checkpoint, rows: np.ndarray) -> None:
     """Takes the steps that are ``left``. The checkpoint stores these ``rows`` of ``z``."""
     if checkpoint.done:
         state = {name: value.numpy() for name, value in checkpoint.state.items()}
         layout.z[rows], layout.velocity[rows] = state["z"], state["velocity"]
         layout.knn_index = state.get("seen")
     steps = left.stop
-    for step in tqdm(left, "layout", steps, leave=False, initial=left.start, disable=not progress):
+    for step in progress_bar("layout", left):
         layout.step(step, steps)
         if checkpoint.path is not None and ((step + 1) % _SAVE_EVERY == 0 or step + 1 == steps):
             state = {"z": layout.z[rows], "velocity": layout.velocity[rows]}

@@ -27,8 +27,15 @@ def side_by_side(z: np.ndarray, bounds: np.ndarray, gap: float) -> np.ndarray:
     """Shelves the components' bounding boxes in the first two axes, the largest first.
 
     ``z`` is sorted by component, and ``bounds`` says where each begins. The result is in float64.
+    Isolated nodes take a margin.
     """
-    z = z.astype(np.float64)
+    z, is_alone = z.astype(np.float64), np.diff(bounds) == 1
+    if z.shape[1] > 1 and is_alone.any() and not is_alone.all():
+        rows = is_alone.repeat(np.diff(bounds))
+        z[~rows] = side_by_side(z[~rows], np.append(0, np.diff(bounds)[~is_alone].cumsum()), gap)
+        z[rows] = 0
+        z[rows, :2] = _margin(z[~rows, :2], int(rows.sum()), gap)
+        return z
     low, high = np.minimum.reduceat(z, bounds[:-1]), np.maximum.reduceat(z, bounds[:-1])
     box = (high - low)[:, :2] + gap
     shift = -(low + high) / 2
@@ -45,3 +52,11 @@ def side_by_side(z: np.ndarray, bounds: np.ndarray, gap: float) -> np.ndarray:
         shift[order, 1] += (heights.cumsum() - heights)[shelf]
     z += np.repeat(shift, np.diff(bounds), axis=0)
     return z - np.median(z, axis=0)
+
+
+def _margin(others: np.ndarray, count: int, gap: float) -> np.ndarray:
+    """Places in rows below the ``others``, on a tenth of their area at most, in no order."""
+    side = np.ptp(others, axis=0).max() or gap
+    pitch = min(gap, side * np.sqrt(0.1 / count))
+    row, column = np.divmod(np.random.default_rng(0).permutation(count), 1 + int(side / pitch))
+    return others.min(0) + pitch * np.stack([column, -1 - row], axis=1)

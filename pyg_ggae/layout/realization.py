@@ -13,6 +13,7 @@ from torch import Tensor
 
 from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.reading.features import as_matrix
+from pyg_ggae.graph.reading.knn import kd_tree
 from pyg_ggae.graph.search.bounded import NeighborTable
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.layout.free import distinct_nodes
@@ -75,7 +76,7 @@ def _candidates(
 def _overlaps(z: np.ndarray, graph: Graph, table: NeighborTable) -> bool:
     """Whether many a node's nearest in the drawing is not among its nearest in the graph."""
     some = np.arange(0, len(z), -(-len(z) // 5000))
-    nearest = scipy.spatial.KDTree(z).query(z[some], 2)[1][:, 1]
+    nearest = kd_tree(z).query(z[some], 2)[1][:, 1]
     listed = (table.node[graph.node[some]] == graph.node[nearest, None]).any(1)
     is_apart = graph.component[some] != graph.component[nearest]
     return np.mean(listed | is_apart | (nearest == some)) < 0.99

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy
 
 from pyg_ggae._checks import needs
 from pyg_ggae.graph.reading.clean import Graph
+from pyg_ggae.graph.reading.knn import kd_tree
 from pyg_ggae.layout.packing import side_by_side
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def kept_apart(points: np.ndarray, graph: Graph, ax: "Axes") -> np.ndarray:
     sizes = np.linalg.norm(points[owner] - points[graph.neighbor[some]], axis=1)
     edge = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
     probes = np.union1d(np.arange(0, len(points), -(-len(points) // 10_000)), graph.bounds[:-1])
-    gap, near = scipy.spatial.KDTree(points).query(points[probes], 2)
+    gap, near = kd_tree(points).query(points[probes], 2)
     if ((component[near] != component[probes, None]) & (gap < edge)).any():
         points = side_by_side(points, graph.bounds, 2 * edge)
         note = "Components overlap in z, and are drawn apart."

@@ -1,5 +1,6 @@
 """The embedding itself."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch_geometric.data import Data
 
 from pyg_ggae._devices import as_float64
 from pyg_ggae.graph.reading.clean import clean
+from pyg_ggae.graph.reading.knn import kd_tree
 from pyg_ggae.graph.reading.read import read_edges
 from pyg_ggae.metrics.sources import as_rows
 from pyg_ggae.plot.canvas import axes, draw_nodes, kept_apart, plane
@@ -29,6 +31,8 @@ def embedding(
     label: str = "",
     edges: bool = True,
     apart: bool = True,
+    name_classes: bool = False,
+    names: Mapping[int, object] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draws the first two axes of ``z`` to scale. Save it with ``ax.figure.savefig(path)``.
@@ -43,10 +47,14 @@ def embedding(
         label: The title of the colours' legend.
         edges: Whether to draw the edges.
         apart: ``False`` leaves components where they are, even on top of each other.
+        name_classes: Whether to write each class's name on its densest part, in place of a legend.
+        names: Text to write beside some nodes, by their rows.
         ax: Where to draw; by default in a new figure.
     """
     points = plane(as_rows(z, len(z)))
-    names, style = _colors(color, len(z))
+    classes, style = _colors(color, len(z))
+    if name_classes and not classes:
+        raise ValueError("name_classes needs a color with up to 20 names or whole numbers.")
     ax = axes(ax)
     if edge_index is not None:
         graph = clean(read_edges(Data(edge_index=edge_index.cpu(), num_nodes=len(z))))
@@ -54,16 +62,34 @@ def embedding(
         if edges:
             _draw_edges(ax, points, graph.edges()[0])
     dots = draw_nodes(ax, points, **style)
-    if names:
+    for row, name in (names or {}).items():
+        _write(ax, str(name), points[row], xytext=(4, 4), textcoords="offset points")
+    if name_classes:
+        for member, name in enumerate(classes):
+            _write(ax, name, _densest(points[style["c"] == member]), ha="center", weight="bold")
+    elif classes:
         marks = dots.legend_elements(num=None)[0]
         legend = ax.legend(
-            marks, [""] * len(names), title=label, loc="upper left", bbox_to_anchor=(1, 1)
+            marks, [""] * len(classes), title=label, loc="upper left", bbox_to_anchor=(1, 1)
         )
-        for text, words in zip([legend.get_title(), *legend.texts], [label, *names], strict=True):
+        for text, words in zip([legend.get_title(), *legend.texts], [label, *classes], strict=True):
             text.set(text=words, parse_math=False)
     elif style:
         ax.figure.colorbar(dots, ax=ax, shrink=0.6).set_label(label, parse_math=False)
     return ax
+
+
+def _write(ax: "Axes", text: str, at: np.ndarray, **style: Any) -> None:
+    from matplotlib.patheffects import withStroke
+
+    outline = [withStroke(linewidth=3, foreground="w")]
+    ax.annotate(text, tuple(at), parse_math=False, path_effects=outline, va="center", **style)
+
+
+def _densest(points: np.ndarray) -> np.ndarray:
+    """A point with many others near it. The mean of a class in two parts would lie in neither."""
+    some = points[:: 1 + len(points) // 500]
+    return some[kd_tree(some).query(some, [1 + len(some) // 4])[0].argmin()]
 
 
 def _colors(color: Colors | None, num_nodes: int) -> tuple[list[str], dict[str, Any]]:

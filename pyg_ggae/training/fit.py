@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from pyg_ggae import _archive, _checks
 from pyg_ggae._checkpoint import Checkpoint, checksum, structure
 from pyg_ggae._devices import send, with_cpu_as_default
-from pyg_ggae._jit import progress_bars
+from pyg_ggae._jit import progress_bar, progress_bars
 from pyg_ggae.graph.reading.convert import as_data
 from pyg_ggae.graph.reading.features import as_features, dense_rows
 from pyg_ggae.graph.reading.ids import as_mask
@@ -134,7 +134,7 @@ def fit(
             epoch = Batches(held_out, batch_size, groups, geometry, training=False).epoch()
             checks = list(islice(epoch, _VALIDATION_BATCHES))
         interval = int(np.clip(steps // _CHECKS, *_INTERVAL))
-        with tqdm(None, "fit", steps, False, initial=checkpoint.done, disable=not progress) as bar:
+        with progress_bar("fit", range(checkpoint.done, steps)) as bar:
             for start in range(checkpoint.done, steps, interval):
                 if overfitting_checks(run.history, interval) >= patience:
                     break

@@ -124,10 +124,14 @@ def test_the_features_of_held_out_nodes_change_nothing(method):
 
 def test_no_bar_is_shown_unless_it_is_wanted(monkeypatch):
     bars = []
-    monkeypatch.setattr("pyg_ggae._jit.tqdm", lambda **o: bars.append(o) or tqdm(disable=True))
+    monkeypatch.setattr(
+        "pyg_ggae._jit.tqdm",
+        lambda *a, **o: bars.append(o["disable"]) or tqdm(*a[:1], disable=True),
+    )
     for progress in (False, True):
         embed(path(9000), steps=1, progress=progress)
-        assert bool(bars) == progress
+        assert (None in bars) == progress  # with which tqdm draws on terminals only
+    assert False not in bars
 
 
 @pytest.mark.parametrize("dim", [1, 2, 40])

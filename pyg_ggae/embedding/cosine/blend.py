@@ -19,12 +19,14 @@ FREE_WIDTH = 128  # the most axes of the free vectors
 # The agreement at which the encoder is half trusted. Noise, ids and one-hot degrees reach up to
 # 0.15, and the words of papers over 0.3.
 _HALF_TRUST = 0.2
-_EDGES = 0.8, 0.3  # the free vectors' weight with no trust, and with full trust
-# Each block's weight, and the spread that a column of it nears but never reaches.
-_OWN, _DEGREE = (0.9, 0.06), (1.0, 0.08)
-_AROUND = (0.3, 0.04), (0.2, 0.04), (0.2, 0.04)  # by hop
+# The weights of the free vectors and of the own features, with no trust and with full trust.
+_EDGES, _OWN = (0.8, 0.25), (1.2, 0.7)
+_AROUND, _HOPS = 0.2, 3  # the weight of the features' mean at each hop
+# The spread that a column nears but never reaches.
+_OWN_CAP, _AROUND_CAP, _DEGREE_CAP = 0.08, 0.04, 0.08
+_CLOSURE = 3.0  # the weight, beside the log degree, of how alike a node and its neighbours lie
 _OWN_WIDTH, _AROUND_WIDTH = 256, 64  # principal components
-_FEW_NODES = 1000  # fewer fill fewer directions, so that each is wider, and own features may be too
+_FEW_NODES = 700  # fewer fill fewer directions, so that each is wider, and own features may be too
 _SAMPLED_ROWS, _SPARE_AXES, _POWER_ITERATIONS = 6000, 48, 3
 
 
@@ -54,15 +56,17 @@ def blend(
 
     agreement = _agreement(block(output, 1), table.index[some, :NEIGHBORS].cpu(), some)
     trust = 1 / (1 + (_HALF_TRUST / max(agreement, 0.02)) ** 4)
-    around = hops(components[:, :_AROUND_WIDTH], len(_AROUND))[1:]
+    around = hops(components[:, :_AROUND_WIDTH], _HOPS)[1:]
     degree = torch.from_numpy(np.log1p(averages.degree, dtype=np.float32))[:, None]
-    own_cap = _OWN[1] * (1 + _FEW_NODES / len(nodes))
+    closure = _CLOSURE * (free * hops(free, 1)[1]).sum(1, keepdim=True)
+    degrees = torch.cat(hops(torch.cat([degree[: len(free)], closure], dim=1), 2), dim=1)
+    own_cap = _OWN_CAP * (1 + _FEW_NODES / len(nodes))
     blocks = {
         "learned": block(propagate(averages.matrix, output), trust),
         "edges": block(free, float(np.interp(trust, (0, 1), _EDGES))),
-        "own": block(components[:, :_OWN_WIDTH], _OWN[0], own_cap),
-        "around": torch.cat([block(r, *how) for r, how in zip(around, _AROUND, strict=True)], 1),
-        "degree": block(torch.cat(hops(degree, 2), dim=1)[: len(output)], *_DEGREE),
+        "own": block(components[:, :_OWN_WIDTH], float(np.interp(trust, (0, 1), _OWN)), own_cap),
+        "around": torch.cat([block(rows, _AROUND, _AROUND_CAP) for rows in around], dim=1),
+        "degree": block(degrees, 1, _DEGREE_CAP),
     }
     for name in ("edges", "around", "degree"):
         blocks[name][~joined] = 0

@@ -8,10 +8,10 @@ import numpy as np
 import scipy
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from pyg_ggae._checkpoint import Checkpoint
 from pyg_ggae._devices import send
+from pyg_ggae._jit import progress_bar
 from pyg_ggae._linalg import widest_axes
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.propagation import ROUNDS, SparseMatrix, propagate, unit_rows_
@@ -34,7 +34,6 @@ def unit_vectors(
     seed: int = 0,
     steps: int = FREE_STEPS,
     checkpoint: Checkpoint | None = None,
-    progress: bool = False,
     start: Tensor | None = None,
 ) -> Tensor:
     """``[N, dim]`` on the CPU, by gradient descent on the sphere and then propagation.
@@ -59,7 +58,7 @@ def unit_vectors(
         z = centre_(z[: table.num_nodes])
         velocity = torch.zeros_like(z)
 
-    for step in tqdm(range(checkpoint.done, steps), "embed", leave=False, disable=not progress):
+    for step in progress_bar("embed", range(checkpoint.done, steps)):
         order = nodes[np.random.default_rng([seed, step]).permutation(len(nodes))]
         add_descent(velocity.mul_(_MOMENTUM), z, pull, send(order, device))
         centre_(z.add_(velocity, alpha=1 - step / steps))

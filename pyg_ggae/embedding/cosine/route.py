@@ -31,7 +31,7 @@ def from_edges(request: Request, init: Embedding | None) -> Embedding:
     steps = steps_taken(request.steps or FREE_STEPS, start)
     saved.require(steps=steps)
     edges = SparseMatrix(adjacency(table.whole_graph), request.device or table.device)
-    z = unit_vectors(table, edges, request.dim, request.seed, steps, saved, request.progress, start)
+    z = unit_vectors(table, edges, request.dim, request.seed, steps, saved, start)
     return _result(request, z if init is None else _turned_to(init, z, table), {})
 
 
@@ -51,7 +51,7 @@ def with_features(request: Request, init: Embedding | None, method: str) -> Embe
     if method != "encoder":
         averages, device = Averages(table.whole_graph, "cpu"), request.device or table.device
         edges, width = averages.matrix.to(device), min(dim, FREE_WIDTH)
-        free = unit_vectors(table, edges, width, request.seed, progress=request.progress)
+        free = unit_vectors(table, edges, width, request.seed)
         z, figures = blend(table, averages, output, free, components)
         joined = table.has_edges.cpu()
         z = _turned_to(init, z, table) if init else z @ rotation_onto(z[joined], output[joined])

@@ -6,6 +6,7 @@ Beside PyG's attributes, the result may have:
 - ``column_names`` of ``x``, and the ``_x_metric`` in which its rows were joined as points.
   PyG does not collate a private name, so such a graph can share a batch with any other.
 - ``is_matrix``, if ``edge_length`` holds a matrix's entries, whose meaning the user has yet to say.
+- ``_is_of_points``, if its edges only join near points, and so are not worth drawing.
 - ``_end_types``, the node types of a bipartite edge list's sources and targets.
 - ``has_directions``, if the graph's type says whether its edges have any.
 """
@@ -33,7 +34,7 @@ _MOST_DENSE = 5000  # nodes of a dense matrix, in which every pair may be an edg
 
 
 def as_data(graph: GraphLike) -> PyGData:
-    """Any graph that we accept. Points become their 10-NN graph, with themselves as ``x``."""
+    """Any graph that we accept. Points become ``x``, and their 10-NN graph less short cuts."""
     if isinstance(graph, (Data, HeteroData)):
         return graph
     if is_instance(graph, "networkx", "Graph"):
@@ -157,7 +158,8 @@ def _from_points(rows: MatrixLike) -> Data:
             "as Data(edge_index=...), and points as transforms.KNNGraph()(points)."
         )
     points = as_points(data.x, "the points")
-    data.edge_index = to_undirected(nearest_pairs(points, k=10), num_nodes=data.num_nodes)
+    data.edge_index = to_undirected(nearest_pairs(points, 10, True), num_nodes=data.num_nodes)
+    data._is_of_points = True
     data.edge_length, data._x_metric = pair_lengths(points, data.edge_index), "euclidean"
     return data
 

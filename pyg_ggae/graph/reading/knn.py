@@ -10,11 +10,16 @@ from torch import Tensor
 from pyg_ggae._linalg import top_k
 from pyg_ggae.graph.reading.features import Features
 
-_TREE_DIMENSIONS = 16  # beyond this a k-d tree is slower than comparing all points
+_TREE_DIMENSIONS = 10  # beyond this a k-d tree can be slower than comparing all points
 _MOST_COMPARED = 2**37  # pairs × dimensions, which take some seconds; more are searched by cells
-_PROBED_CELLS = 32  # by each query
+_PROBED_CELLS = 32  # by each query, or as many as make about half of that work
 _SAMPLED_A_CELL, _ROUNDS = 32, 4  # of k-means
 _FARTHEST = 1e12  # in typical distances; float32 must hold its square
+
+
+def kd_tree(points: np.ndarray) -> "scipy.spatial.KDTree":
+    """One that splits at midpoints. Medians crash scipy once subnormal numbers are flushed."""
+    return scipy.spatial.KDTree(points, balanced_tree=False)
 
 
 def find_knn(points: Features, queries: Features, k: int) -> np.ndarray:
@@ -22,7 +27,7 @@ def find_knn(points: Features, queries: Features, k: int) -> np.ndarray:
     if not isinstance(points, Tensor) or not isinstance(queries, Tensor):
         return _compare_sparse(points, queries, k)
     if points.size(1) <= _TREE_DIMENSIONS:
-        tree = scipy.spatial.KDTree(points.numpy())
+        tree = kd_tree(points.numpy())
         return tree.query(queries.numpy(), k, workers=torch.get_num_threads())[1].reshape(-1, k)
     some = points[:: -(-len(points) // 256)]
     origin = some.median(0).values  # or products would cancel
@@ -53,7 +58,8 @@ def _search_cells(points: Tensor, queries: Tensor, k: int) -> Tensor:
     for _ in range(_ROUNDS):
         cell = _compare(centres, sample, 1)[1].flatten()
         centres = centres.index_add(0, cell, sample) / (1 + cell.bincount(minlength=count)[:, None])
-    probed = _compare(centres, queries, _PROBED_CELLS)[1]
+    affordable = int(0.6 * count * _MOST_COMPARED / (points.numel() * len(queries)))
+    probed = _compare(centres, queries, max(_PROBED_CELLS, affordable))[1]
     own = probed[:, :1] if queries is points else _compare(centres, points, 1)[1]
 
     least = queries.new_full((len(queries), k), torch.inf)

@@ -6,12 +6,12 @@ copies.
 """
 
 import numpy as np
-import scipy
 import torch
 from torch import Tensor
 
 from pyg_ggae.graph.reading.features import Features, as_features, dense_rows
-from pyg_ggae.graph.reading.knn import find_knn, without_own
+from pyg_ggae.graph.reading.knn import find_knn, kd_tree, without_own
+from pyg_ggae.graph.reading.short_cuts import are_short_cuts
 from pyg_ggae.typing import MatrixLike
 
 _MOST_EDGES = 100_000_000  # which take 2 GB with their lengths
@@ -46,11 +46,14 @@ def as_points(values: MatrixLike, name: str, metric: str = "euclidean") -> Featu
     return (points * (1 / norm)).astype(np.float32).astype(np.float64).tocsr()
 
 
-def nearest_pairs(points: Features, k: int) -> Tensor:
+def nearest_pairs(points: Features, k: int, drop_short_cuts: bool = False) -> Tensor:
     """An ``edge_index`` from each point to its ``k`` nearest distinct points, and to its copies."""
     copies = _Copies(points)
     near = _nearest(copies.distinct, k)
     pairs = np.stack([np.arange(len(near)).repeat(near.shape[1]), near.ravel()])
+    if drop_short_cuts and pairs.size:
+        length = pair_lengths(copies.distinct, torch.from_numpy(pairs)).numpy()
+        pairs = pairs[:, ~are_short_cuts(near, length.reshape(near.shape)).ravel()]
     return copies.edges(pairs, k)
 
 
@@ -63,7 +66,7 @@ def nearest_points(points: Features, k: int) -> Tensor:
 def close_pairs(points: Features, radius: float) -> Tensor:
     """An ``edge_index`` of the pairs that are at most ``radius`` apart."""
     copies = _Copies(points)
-    tree = scipy.spatial.KDTree(dense_rows(copies.distinct, slice(None)).numpy())
+    tree = kd_tree(dense_rows(copies.distinct, slice(None)).numpy())
     probes = tree.data[copies.group[:: -(-len(copies.group) // 100)]]
     edges = len(copies.group) * tree.query_ball_point(probes, radius, return_length=True).mean()
     if edges > _MOST_EDGES:
