@@ -8,6 +8,7 @@ nav:
   - What you came for:
       - Node embeddings: node_embeddings.md
       - The loss in your own loop: training.md
+      - Links and recommendations: links.md
       - Pictures: pictures.md
       - Manifolds and autoencoders: manifolds.md
       - Path lengths: distances.md

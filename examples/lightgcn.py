@@ -18,7 +18,7 @@ from pyg_ggae import GeometryPreservingLoss
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--seconds", type=float, default=150, help="for the searches and the training")
+parser.add_argument("--seconds", type=float, default=100, help="for the searches and the training")
 parser.add_argument("--steps", type=int, default=10_000, help="the most")
 parser.add_argument("--alpha", type=float, default=0.2, help="0 trains with BPR alone")
 parser.add_argument("--temperature", type=float, default=0.1)
@@ -59,6 +59,7 @@ normalized = gcn_norm(data.edge_index, num_nodes=data.num_nodes, add_self_loops=
 adjacency = to_torch_csr_tensor(*normalized, size=data.num_nodes)
 
 model = LightGCN(data.num_nodes, 64, num_layers=3, normalize=False)
+torch.nn.init.normal_(model.embedding.weight, std=0.1)  # as its authors do
 for conv in model.convs:
     conv.message_and_aggregate = SymmetricProduct.apply
 optimizer = torch.optim.Adam(model.parameters(), args.lr, fused=True)

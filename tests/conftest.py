@@ -6,6 +6,7 @@ import torch
 from torch_geometric import typing as pyg
 
 os.environ["MPLBACKEND"] = "agg"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_addoption(parser):

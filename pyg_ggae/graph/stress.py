@@ -40,6 +40,11 @@ class FreeNodes(NamedTuple):
     near: NeighborTable
     far: LandmarkTable
 
+    @property
+    def width(self) -> float:
+        """The typical distance between two nodes, in spacings."""
+        return np.median(self.far.distance[0]) / self.far.unit / np.median(self.near.spacing)
+
 
 class SmallWorld(NamedTuple):
     """How stress treats a graph in which nearly all pairs are about equally far."""

@@ -11,10 +11,11 @@ from pyg_ggae.graph.reading.clean import Graph
 from pyg_ggae.graph.search.bounded import NeighborTable
 from pyg_ggae.graph.stress import FreeNodes, SmallWorld, SparseStress
 
-# Stresses at which half of the steps are taken, and half of the move is kept. A flat sheet has
-# about 0.04 after its layout, and 0.001 once it is exact. A curved surface stays above 0.005.
-_PROMISING, _FLAT = 0.07, 0.004
+# Stresses at which half of each stage's steps are taken, and half of the move is kept. A flat sheet
+# has about 0.04 after its layout, and 0.001 once exact. A curved surface stays above 0.005.
+_PROMISING, _NEARLY_FLAT, _FLAT = 0.07, 0.006, 0.004
 _NEAR_STEPS, _EDGE_STEPS = 150, 1200
+_WIDTH, _MOST_WIDTHS = 32, 3  # in spacings. A correction takes longer to cross a wider graph
 _EDGES, _SAMPLED_ROWS = 16, 2**13  # a node's shortest that pull it, and the rows that judge the fit
 
 
@@ -29,13 +30,17 @@ def fit_edges(z: np.ndarray, graph: Graph, free: FreeNodes) -> None:
     edges = NeighborTable(ends.astype(np.int32), length, near.spacing)
 
     no_landmarks, start = far._replace(ptr=np.zeros_like(far.ptr)), z.copy()
-    share = _share(z, near, _PROMISING)
-    for pairs, steps in ((near, _NEAR_STEPS), (edges, _EDGE_STEPS)):
+    edge_steps = _EDGE_STEPS * np.clip(free.width / _WIDTH, 1, _MOST_WIDTHS)
+    for pairs, most, half_at in (
+        (near, _NEAR_STEPS, _PROMISING),
+        (edges, edge_steps, _NEARLY_FLAT),
+    ):
+        steps = int(most * _share(z, near, half_at))
         pairs = pairs._replace(distance=pairs.distance * np.float32(_fit(z, pairs)[1]))
         stress = SparseStress(z, FreeNodes(nodes, pairs, no_landmarks), SmallWorld(1.0), seed=0)
-        for step in range(int(share * steps)):
+        for step in range(steps):
             stress.relax(momentum=step / (step + 3))  # Nesterov's
-        share = _share(z, near, _FLAT)
+    share = _share(z, near, _FLAT)
     before, after = (_about_centres(rows, graph) for rows in (start, z))
     # Paths are upper bounds on distances, so the true size is at most that of the fit to them.
     after /= max(_fit(z, edges)[1], np.linalg.norm(after) / (np.linalg.norm(before) or 1))

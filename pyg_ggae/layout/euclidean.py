@@ -41,8 +41,7 @@ class Plan(NamedTuple):
         room = max(dim / 2, 1)
         attraction = 1 + (self.similarity.attraction - 1) / room
         large = np.interp(np.log(num_nodes), np.log(_SMALL_AND_LARGE), [0, 1])
-        width = np.median(free.far.distance[0]) / free.far.unit / np.median(free.near.spacing)
-        used = room ** float(large / (1 + (self.small_world.spacing * width) ** 4))
+        used = room ** float(large / (1 + (self.small_world.spacing * free.width) ** 4))
         return self._replace(
             settling=self.settling / used**0.5,
             rank_rate=self.rank_rate * used**0.3,

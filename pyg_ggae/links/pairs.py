@@ -51,6 +51,7 @@ class Pairs:
         self._by_degree = np.argsort(-self.degree[-1].numpy(), kind="stable")
         component = scipy.sparse.csgraph.connected_components(matrices[0], directed=False)[1]
         self.component = torch.from_numpy(component)
+        self._log_size = self.component.bincount().log()[self.component]
         mean = scipy.sparse.csr_array((chance, stack.indices, stack.indptr), stack.shape)[:size]
         self._factors = [
             _low_rank(matrices[0], out if self.is_directed else matrices[0], p) for p in (0, 0.5)
@@ -125,7 +126,12 @@ class Pairs:
             counts += [*own[1:], *other[1:], *(10 * by_step), 1000 * chance[9]]
         columns = [cosine(z, z), *(part.log1p() for part in counts)]
         columns += [(10 * cosine(*factors)).asinh() for factors in self._factors]
-        columns.append(self.component[i] == self.component[j])
+        sizes = self._log_size[i], self._log_size[j]
+        columns += [
+            self.component[i] == self.component[j],
+            torch.minimum(*sizes),
+            torch.maximum(*sizes),
+        ]
         columns += [chance[4] > 0] if self.is_directed else []
         if self.x.size(1):
             x, around = self.x.numpy(), self._around

@@ -50,7 +50,9 @@ def test_descriptions_equal_their_dense_formulas(seed, directed):
         counts[1:3] = first.minimum(second), first.maximum(second)
     expected = [pairs.z @ pairs.z.T, *(part.log1p() for part in counts)]
     expected += [(10 * (out if directed else both)).asinh()] * 2  # the rank exceeds the size
-    expected.append((both + torch.eye(size)).sign().double().matrix_power(size) > 0)
+    reaches = (both + torch.eye(size)).sign().double().matrix_power(size) > 0
+    sizes = ends(reaches.sum(1).log())
+    expected += [reaches, torch.minimum(*sizes), torch.maximum(*sizes)]
     expected += [out.T > 0] * directed
     around = normalize(step(both) @ x + step(both) @ step(both) @ x)
     expected += [x @ x.T, around @ around.T, x @ around.T + around @ x.T]
