@@ -23,7 +23,7 @@ from benchmarks.common import (
     seconds,
 )
 from benchmarks.data import load
-from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, embed
+from pyg_ggae import GeodesicLoader, Geodesics, GeometryPreservingLoss, embed, predict_links
 from pyg_ggae.datasets import SwissRoll
 
 
@@ -132,6 +132,29 @@ def florida():
     row(*figures, peak)
 
 
+def features():
+    header('embed(data, 256, metric="cosine")', "from the edges alone, s", "with features, s")
+    for name in ("Cora", "PubMed", "Photo", "CS", "WordNet"):
+        call = partial(embed, load(name), 256, metric="cosine", progress=False)
+        call(steps=1)
+        row(name, seconds(partial(call, method="coordinates")), seconds(call))
+
+
+def links():
+    header("ogbn-arxiv's nodes", "embed, s", "predict_links, s", "the top ten of all nodes, s")
+    predict_links(knn_graph(300), progress=False).top(0)  # loads the compiled code
+    whole = load("arxiv")
+    order = torch.from_numpy(Geodesics(whole).whole_graph.node).long()  # breadth first
+    for data in (whole.subgraph(order[: len(order) // 10]), whole):
+        found = []
+        calls = (
+            partial(embed, data, metric="cosine", progress=False),
+            lambda data=data, found=found: found.append(predict_links(data, progress=False)),
+            lambda data=data, found=found: found[0].top(torch.arange(data.num_nodes)),
+        )
+        row(data.num_nodes, *map(seconds, calls))
+
+
 def _build(make, *arguments):
     GeometryPreservingLoss(knn_graph(1000)), GeometryPreservingLoss(power_law_graph(1000, 4000))
     data = make(*arguments)
@@ -177,6 +200,8 @@ PARTS = {
     "steps": steps,
     "million": million,
     "florida": florida,
+    "features": features,
+    "links": links,
     "ready": ready,
     "start": start,
     "batch-kernel": batch_kernel,

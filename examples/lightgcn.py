@@ -18,7 +18,7 @@ from pyg_ggae import GeometryPreservingLoss
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--seconds", type=float, default=100, help="for the searches and the training")
+parser.add_argument("--seconds", type=float, default=200, help="for the searches and the training")
 parser.add_argument("--steps", type=int, default=10_000, help="the most")
 parser.add_argument("--alpha", type=float, default=0.2, help="0 trains with BPR alone")
 parser.add_argument("--temperature", type=float, default=0.1)

@@ -28,6 +28,8 @@ class Form:
     by_node: Term  # for ``per_node``
     settings: Mapping[str, Any]  # the loss's arguments that only this form takes, with defaults
     num_companions: int | None  # for each anchor of ``fit``; None if batches must be uniform
+    remark: str = ""  # by which the printout of embed names it
+    dims: tuple[int, int] = (1, 2)  # the least width of embed's z, and the default
     is_by_angle: bool = False  # z has no unit of length, and the table has walk lengths
     is_papers: bool = False  # one bandwidth and all pairs that it sees; the scale of z counts
     is_sliced: bool = False  # it reads the whole graph's Laplacian
@@ -55,6 +57,16 @@ class Form:
             options["edge_length"] = walks_for_hops(graph, given["edge_length"], *types)
             options.setdefault("k", "degree")
         return options
+
+    def check_directions(self, is_directed: bool) -> None:
+        """A form that promises true distances refuses a graph whose edges have directions."""
+        if is_directed and not self.has_rotations:
+            raise ValueError(
+                "Some edges are one-way, or differ in length by direction. Distances in z are the "
+                "same both ways, so with metric='linf' they would be wrong. To let every edge "
+                "count both ways, at its lesser length, pass "
+                "pyg_ggae.transforms.DropDirections()(graph)."
+            )
 
     def own_settings(self, **given: Any) -> dict[str, Any]:
         """The ``given`` settings with this form's defaults. ``None`` is one that was left out."""
@@ -95,13 +107,18 @@ FORMS = (
     _DISTANCES,
     # Its target has nearly true distances, which the other terms would spoil.
     replace(
-        _DISTANCES, metric="linf", weights={"local": 1.0, "global": 100.0}, has_rotations=False
+        _DISTANCES,
+        metric="linf",
+        weights={"local": 1.0, "global": 100.0},
+        has_rotations=False,
+        remark="metric: linf",
     ),
     replace(
         _DISTANCES,
         preserve="neighbors",
         terms={**_DISTANCES.terms, "rank": rank.neighbor_rank, "global": correlation.decorrelation},
         weights={"rank": 1.0, "global": 0.6},
+        remark="neighbours first",
     ),
     Form(
         metric="cosine",
@@ -112,6 +129,8 @@ FORMS = (
         by_node=cosine.cosine_rank_by_node,
         settings={"temperature": cosine.TEMPERATURE},
         num_companions=1,
+        remark="metric: cosine",
+        dims=(2, 128),
         is_by_angle=True,
     ),
     # A metric takes more pairs to see than a length.

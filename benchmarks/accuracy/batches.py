@@ -27,7 +27,7 @@ _BESIDE_LABELS = {
     ],
     "link loss": [(alpha, 0.01, *rest) for alpha in (0.1, 1) for rest in ((0.01, 0.5), (1, 0.5))],
     "cosine": [(alpha, 0.01, *rest) for alpha in (4, 16) for rest in ((0.01, 0.5), (1, 0.5))],
-    "default": [(alpha, 0.01, 1, 0.5) for alpha in (0.5, 2)],
+    "default": [(alpha, 0.01, decay, 0.5) for alpha in (0.5, 2, 6) for decay in (1, 0.01)],
 }
 _ALONE = [(1, 0.01, 0.01, 0.5), (1, 0.002, 0.01, 0)]
 _GRAPHS = "WordNet", "PubMed", "CS", "Photo", "Computers"

@@ -24,7 +24,7 @@ JOBS = [
 ]
 HEADER = "data", "method"
 COLUMNS = {"accuracy": ".1f", "NMI": ".3f", "propagated accuracy": ".1f"}
-COLUMNS |= {"propagated NMI": ".3f", "time": ".1f"}
+COLUMNS |= {"propagated NMI": ".3f"}
 
 
 def run(name, method, seed, effort):

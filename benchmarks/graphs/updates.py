@@ -1,39 +1,52 @@
-"""1% more edges: the accuracy of a classifier that was trained on the old embedding."""
+"""30 updates that each change 1% of the edges: a classifier of the first z, and the recall."""
 
 import time
 
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from torch_geometric.data import Data
 
 from benchmarks.data import load
-from pyg_ggae import embed
+from pyg_ggae import embed, metrics
 
 _FORMS = {
-    "cosine": {"dim": 128, "metric": "cosine", "method": "coordinates"},
+    "cosine": {"dim": 128, "metric": "cosine"},
     "cosine, with features": {"dim": 256, "metric": "cosine"},
     "l2": {"dim": 32},
+    "linf": {"dim": 16, "metric": "linf"},
+    "neighbors": {"preserve": "neighbors"},
 }
-JOBS = [(name, form) for name in ("Cora", "Photo") for form in _FORMS]
+JOBS = [("Cora", form) for form in _FORMS]
 HEADER = "data", "form"
-COLUMNS = {"before": ".1f", "updated": ".1f", "anew": ".1f", "time against anew": ".2f"}
+COLUMNS = {"before": ".1f", "updated": ".1f", "anew": ".1f"}
+COLUMNS |= {"recall": ".3f", "recall anew": ".3f", "time against anew": ".2f"}
 
 
 def run(name, form, seed, effort):
-    data = load(name)
-    options = {**_FORMS[form], "seed": seed, "steps": effort.steps(None), "progress": False}
+    """A tenth of the edges are absent. Each day some of those come, and as many others go."""
+    data, quiet = load(name), {"seed": seed, "steps": effort.steps(None), "progress": False}
     edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
-    x = data.x if "features" in form else None
-    earlier, later = (
-        Data(x, part, num_nodes=data.num_nodes)
-        for part in (edges[:, torch.rand(edges.size(1)) > 0.01], edges)
-    )
-    results, seconds = {"before": embed(earlier, **options)}, []
-    for key, init in (("updated", results["before"]), ("anew", None)):
-        start = time.process_time()
-        results[key] = embed(later, init=init, **options)
-        seconds.append(time.process_time() - start)
+    edges, size = edges[:, torch.randperm(edges.size(1))], int(0.9 * edges.size(1))
+
+    def graph(day):
+        x = data.x if "features" in form else None
+        return Data(x, edges.roll(-day * size // 200, 1)[:, :size], num_nodes=data.num_nodes)
+
+    first = result = embed(graph(0), **_FORMS[form], **quiet)
+    days, start = effort.steps(30), time.process_time()
+    for day in range(1, days + 1):
+        result = embed(graph(day), init=result, **quiet)
+    middle = time.process_time()
+    fresh = embed(graph(days), **_FORMS[form], **quiet)
+    scores = {"time against anew": (middle - start) / days / (time.process_time() - middle)}
     known = torch.rand(data.num_nodes) < 0.1
-    probe = LogisticRegression(C=10, max_iter=300).fit(results["before"].z[known], data.y[known])
-    scores = {key: 100 * probe.score(r.z[~known], data.y[~known]) for key, r in results.items()}
-    return {**scores, "time against anew": seconds[0] / seconds[1]}
+    probe = (
+        KNeighborsClassifier(5) if form == "neighbors" else LogisticRegression(C=10, max_iter=500)
+    )
+    probe.fit(first.z[known], data.y[known])
+    for key, each in (("before", first), ("updated", result), ("anew", fresh)):
+        scores[key] = 100 * probe.score(each.z[~known], data.y[~known])
+    for key, each in (("recall", result), ("recall anew", fresh)):
+        scores[key] = metrics.recall(each, graph(days), num_sources=10 if effort.smoke else 1000)
+    return scores

@@ -120,9 +120,7 @@ def embed(
                 edge_types or init.graph.edge_types,
             )
     form, seed = resolve(metric or "l2", preserve), _checks.count("seed", seed, 0)
-    dim = (128 if form.is_by_angle else 2) if dim is None else _checks.count("dim", dim)
-    if form.is_by_angle and dim < 2:
-        raise ValueError("Angles take two dimensions or more. Raise dim, or leave it out.")
+    dim = form.dims[1] if dim is None else _checks.count("dim", dim, form.dims[0])
     steps = None if steps is None else _checks.count("steps", steps)
     graph = None if is_searched else with_rows_of(x, with_types(as_data(data)), node_type)
     masks = {"node_mask": node_mask, "edge_mask": edge_mask}
@@ -159,10 +157,8 @@ def embed(
         run = k, seed, steps, device, saved, progress
         request = Request(table, dim, form, features, encoder, edge_index, hops, *run)
 
-        if form.is_by_angle and trains:
-            result = with_features(request, init, "encoder" if method == "encoder" else "blend")
-        elif form.is_by_angle:
-            result = from_edges(request, init)
+        if form.is_by_angle:
+            result = with_features(request, init, method) if trains else from_edges(request, init)
         elif trains:
             result = _by_encoder(request, overlay)
         else:

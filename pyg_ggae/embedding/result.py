@@ -21,7 +21,7 @@ from pyg_ggae.embedding.spaces import Space, space_of
 from pyg_ggae.forms import resolve
 from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.convert import as_data, with_types
-from pyg_ggae.graph.reading.directions import is_directed, require_two_way
+from pyg_ggae.graph.reading.directions import is_directed
 from pyg_ggae.graph.reading.knn import without_own
 from pyg_ggae.graph.reading.lengths import WALK, EdgeLength
 from pyg_ggae.graph.reading.names import by_node, column_names, positions_of
@@ -233,8 +233,8 @@ class Embedding:
             )
         # Walk lengths have no unit to get wrong, and new edges change them.
         require_same_nodes(self.graph, graph, is_known, same_unit=edges.source != WALK)
-        if not self.space.form.has_rotations:
-            require_two_way(is_directed(data, edges))
+        form = self.space.form  # finding directions takes a sort, which the other forms are spared
+        form.check_directions(not form.has_rotations and is_directed(data, edges))
         output = None
         if features is not None and isinstance(placer, AngleEncoder):
             ends = torch.from_numpy(graph.edges()[0])
@@ -296,13 +296,11 @@ class Embedding:
         return cls(tensors["z"], tensors["distortion"], graph, space, placer, *rest)
 
     def __repr__(self) -> str:
-        (size, dim), form = self.z.shape, self.space.form
-        stress = "" if form.is_by_angle else f", local_stress={self.distortion.mean():.2g}"
-        title = f"Embedding(num_nodes={size}, dim={dim}{stress})"
+        size, dim = self.z.shape
+        title = f"Embedding(num_nodes={size}, dim={dim}{self.space.summary(self.distortion)})"
         facts = [f"method: {self.method}"]
         facts += ["directions dropped"] * bool(self.quality.get("is_directed"))
-        facts += [f"metric: {form.metric}"] * (form.metric != "l2")
-        facts += ["neighbours first"] * (form is not resolve(form.metric))
+        facts += [self.space.form.remark] * bool(self.space.form.remark)
         if self.length_source is not None:
             facts.append(f"lengths: {self.length_source}")
         if "components" in self.quality:

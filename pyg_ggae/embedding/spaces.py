@@ -62,6 +62,9 @@ class Lengths:
         """What to draw, and what the distortion is called."""
         return z, "local stress"
 
+    def summary(self, distortion: Tensor) -> str:
+        return f", local_stress={distortion.mean():.2g}"
+
     def describe(self, scores: dict[str, float], dim: int) -> list[str]:
         return quality.describe(scores, dim, self.form.metric, self.form.preserve)
 
@@ -97,6 +100,9 @@ class Angles:
 
     def picture(self, z: Tensor) -> tuple[Tensor, str]:
         return torch.from_numpy(principal_axes(z.numpy())), "1 − cos to the nearest"
+
+    def summary(self, distortion: Tensor) -> str:
+        return ""
 
     def describe(self, scores: dict[str, float], dim: int) -> list[str]:
         return quality.describe_angles(scores)

@@ -1,5 +1,6 @@
 """Lays out a whole graph: the start, the checkpoints and the components' places."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,14 +16,13 @@ from pyg_ggae._linalg import rotation_onto
 from pyg_ggae.forms import Form, resolve
 from pyg_ggae.graph.landmarks.isomap import Landmarks
 from pyg_ggae.graph.reading.clean import Graph, clean
-from pyg_ggae.graph.reading.directions import require_two_way
 from pyg_ggae.graph.reading.read import Edges
 from pyg_ggae.graph.search.bounded import NeighborTable
 from pyg_ggae.graph.stress import all_nodes, nudge
 from pyg_ggae.graph.table.geodesics import Geodesics
 from pyg_ggae.graph.table.nearest import DEFAULT_K, nearest_arrays
 from pyg_ggae.layout import max_norm
-from pyg_ggae.layout.euclidean import PLANS, EuclideanSteps
+from pyg_ggae.layout.euclidean import PLANS, EuclideanSteps, Plan
 from pyg_ggae.layout.packing import GAP, side_by_side
 
 _SAVE_EVERY = 20  # steps; a multiple of all other intervals, so that resuming changes nothing
@@ -47,56 +47,76 @@ def coordinates(
     the ``[N, dim]`` embedding ``init``, it starts there, stays in its frame, and skips some steps.
     """
     form = resolve(metric, preserve)
-    preserve = form.preserve
     if form.is_by_angle:
         raise ValueError("A layout is in units of length. For angles, call embed(metric='cosine').")
     dim, seed = _checks.count("dim", dim), _checks.count("seed", seed, 0)
-    require_two_way(geodesics.is_directed and not form.has_rotations)
-    with progress_bars(progress):
-        graph, table, merged = distinct_nodes(geodesics)
-    if init is not None and init.shape != (len(merged), dim):
-        raise ValueError(f"init must have shape {[len(merged), dim]}, not {list(init.shape)}.")
-    if steps is None:
-        steps = max_norm.step_count(graph, dim) if metric == "linf" else PLANS[preserve].steps
-    steps = _checks.count("steps", steps)
-    steps = steps if form.has_rotations else steps_taken(steps, init)
+    steps = None if steps is None else _checks.count("steps", steps)
+    form.check_directions(geodesics.is_directed)
     if not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checkpoint)
     checkpoint.require(graph=geodesics.fingerprint.lengths, k=geodesics.k, init=checksum(init))
-    checkpoint.require(dim=dim, preserve=preserve, metric=metric, seed=seed, steps=steps)
+    checkpoint.require(dim=dim, preserve=form.preserve, metric=metric, seed=seed)
 
     with progress_bars(progress):
-        landmarks = Landmarks(graph, least=max_norm.landmark_count(graph) * (metric == "linf"))
-    free = all_nodes(graph, table, landmarks)
-    unit = free.far.unit
-    if init is not None:
-        first = np.unique(merged, return_index=True)[1]
-        z = init.float().numpy(force=True)[first[graph.node]] / unit
-    elif metric == "linf":
-        z = max_norm.landmark_distances(free.far, dim)
-    else:
-        z = landmarks.coordinates(dim)[graph.node] + nudge(table.spacing[graph.node], dim, seed)
-        z /= unit
-
-    start = z.copy() if init is not None else z
-    if metric == "linf":
-        rate = max_norm.first_rate(z, free.far, steps)
-        z += nudge(free.near.spacing, dim, seed) * (graph.sizes > dim)[graph.component, None]
-        layout: Any = max_norm.MaxNormSteps(z, free, rate, 0.5 - rate / 3, seed)
-        skipped = 0
-    else:
-        layout = EuclideanSteps(z, graph, free, unit, PLANS[preserve], seed)
-        skipped = 0 if init is None else layout.settled_steps(steps)
-    left = range(checkpoint.done or skipped, steps)
-    with progress_bars(progress):
+        graph, table, merged = distinct_nodes(geodesics)
+        if init is not None and init.shape != (len(merged), dim):
+            raise ValueError(f"init must have shape {[len(merged), dim]}, not {list(init.shape)}.")
+        start = None
+        if init is not None:
+            first = np.unique(merged, return_index=True)[1]
+            start = init.float().numpy(force=True)[first[graph.node]]
+        begin = (
+            _begin_max_norm if metric == "linf" else partial(_begin_euclidean, PLANS[form.preserve])
+        )
+        layout, left, unit = begin(graph, table, dim, start, steps, seed)
+        checkpoint.require(steps=left.stop)
         _run(layout, left, checkpoint, graph.bfs_id[merged[geodesics.whole_graph.node]])
-    z = side_by_side(z, graph.bounds, GAP) if init is None else _aligned(z, start, graph, form)
+    z = layout.z
+    z = (
+        side_by_side(z, graph.bounds, GAP)
+        if start is None
+        else _aligned(z, start / unit, graph, form)
+    )
     return torch.from_numpy(z[graph.bfs_id[merged[: geodesics.num_nodes]]] * unit).float()
 
 
-def steps_taken(steps: int, init: Tensor | None) -> int:
-    """An update runs the whole schedule from ``init``, shortened to a third of the steps."""
-    return steps if init is None else -(-steps // 3)
+def _begin_euclidean(
+    plan: Plan,
+    graph: Graph,
+    table: NeighborTable,
+    dim: int,
+    start: np.ndarray | None,
+    steps: int | None,
+    seed: int,
+) -> tuple[Any, range, float]:
+    """A layout at its start, the steps to take, and its unit of length."""
+    landmarks, steps = Landmarks(graph), steps or plan.steps
+    free, z = all_nodes(graph, table, landmarks), start
+    if z is None:
+        z = landmarks.coordinates(dim)[graph.node] + nudge(table.spacing[graph.node], dim, seed)
+    layout = EuclideanSteps(z / free.far.unit, graph, free, free.far.unit, plan, seed)
+    return layout, range(0 if start is None else layout.settled_steps(steps), steps), free.far.unit
+
+
+def _begin_max_norm(
+    graph: Graph,
+    table: NeighborTable,
+    dim: int,
+    start: np.ndarray | None,
+    steps: int | None,
+    seed: int,
+) -> tuple[Any, range, float]:
+    steps = steps_taken(steps or max_norm.step_count(graph, dim), start)
+    free = all_nodes(graph, table, Landmarks(graph, least=max_norm.landmark_count(graph)))
+    z = max_norm.landmark_distances(free.far, dim) if start is None else start / free.far.unit
+    rate = max_norm.first_rate(z, free.far, steps)
+    z += nudge(free.near.spacing, dim, seed) * (graph.sizes > dim)[graph.component, None]
+    return max_norm.MaxNormSteps(z, free, rate, 0.5 - rate / 3, seed), range(steps), free.far.unit
+
+
+def steps_taken(steps: int, start: object) -> int:
+    """An update runs the whole schedule from its ``start``, shortened to a third of the steps."""
+    return steps if start is None else -(-steps // 3)
 
 
 def _aligned(z: np.ndarray, start: np.ndarray, graph: Graph, form: Form) -> np.ndarray:
@@ -117,7 +137,7 @@ def _run(layout: Any, left: range, checkpoint: Checkpoint, rows: np.ndarray) -> 
         layout.z[rows], layout.velocity[rows] = state["z"], state["velocity"]
         layout.knn_index = state.get("seen")
     steps = left.stop
-    for step in progress_bar("layout", left):
+    for step in progress_bar("layout", range(checkpoint.done or left.start, steps)):
         layout.step(step, steps)
         if checkpoint.path is not None and ((step + 1) % _SAVE_EVERY == 0 or step + 1 == steps):
             state = {"z": layout.z[rows], "velocity": layout.velocity[rows]}

@@ -10,7 +10,6 @@ from pyg_ggae import layout
 from pyg_ggae._devices import send
 from pyg_ggae.forms import Form
 from pyg_ggae.graph.landmarks.isomap import WIDTH
-from pyg_ggae.graph.reading.directions import require_two_way
 from pyg_ggae.graph.reading.ids import FOREIGN_IDS
 from pyg_ggae.graph.reading.read import MATRICES, connectivity, stacked
 from pyg_ggae.graph.table.attached import components, is_attached, is_displaced
@@ -41,7 +40,7 @@ class TableSource:
         on_host: bool | None,
         check_graph: bool,
     ) -> None:
-        require_two_way(geodesics.is_directed and not form.has_rotations)
+        form.check_directions(geodesics.is_directed)
         self.has_true_target = not form.has_rotations and given_target is None  # in true lengths
         self._layouts: dict[int, Tensor] = {}  # those targets, by width
         self._form, self._transition, target_size = form, None, None

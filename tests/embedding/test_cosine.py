@@ -304,7 +304,7 @@ def test_the_default_width_suits_the_metric():
 
 
 def test_refusals():
-    with pytest.raises(ValueError, match="two dimensions"):
+    with pytest.raises(ValueError, match="dim must be a whole number of 2 or more"):
         embed(path(9), 1)
     with pytest.raises(ValueError, match="needs features"):
         embed(path(9), encoder=torch.nn.Embedding(9, 16))

@@ -56,7 +56,7 @@ def with_features(request: Request, init: Embedding | None, method: str) -> Embe
         joined = table.has_edges.cpu()
         z = _turned_to(init, z, table) if init else z @ rotation_onto(z[joined], output[joined])
         z[~z.any(1)] = least_used_direction(z)  # no edges, and nothing in the features
-    placer = AngleEncoder(encoder, request.num_neighbors, centre, method)
+    placer = AngleEncoder(encoder, request.num_neighbors, centre, "blend" if figures else method)
     return replace(_result(request, z, figures), placer=placer)
 
 

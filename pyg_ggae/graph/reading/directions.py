@@ -32,12 +32,3 @@ def is_directed(data: PyGData, edges: Edges) -> bool:
     is_two_way = np.maximum(there, back) < np.inf
     is_alike = np.isclose(there, back, _ROUNDING, 0)
     return bool((declared or is_two_way.any()) and not is_alike.all())
-
-
-def require_two_way(is_directed: bool) -> None:
-    if is_directed:
-        raise ValueError(
-            "Some edges are one-way, or differ in length by direction. Distances in z are the same "
-            "both ways, so with metric='linf' they would be wrong. To let every edge count both "
-            "ways, at its lesser length, pass pyg_ggae.transforms.DropDirections()(graph)."
-        )
