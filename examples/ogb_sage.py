@@ -23,7 +23,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("name", choices=["ogbn-arxiv", "ogbn-products"])
 parser.add_argument("--root", default="data/OGB")
 parser.add_argument("--epochs", type=int, default=20)
-parser.add_argument("--alpha", type=float, default=1.0)
+parser.add_argument("--alpha", type=float, default=2.0)
 parser.add_argument("--batch-size", type=int, default=1024)
 parser.add_argument("--num-neighbors", type=int, nargs="+", default=[15, 10, 5])
 parser.add_argument("--runs", type=int, default=10, help="OGB asks for ten")
@@ -54,7 +54,7 @@ def train(alpha, seed):
         batch_size=args.batch_size,
         num_neighbors=args.num_neighbors,
         input_nodes=split["train"],
-        companion_share=1 / 8 if alpha else 0,
+        companion_share=None if alpha else 0,
     )
     best, seconds = {"valid": -1.0}, 0.0
     for _ in range(args.epochs):

@@ -11,8 +11,8 @@ from pyg_ggae import GeodesicLoader, GeometryPreservingLoss, metrics
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--root", default="data/Planetoid", help="Cora is downloaded here if missing")
-parser.add_argument("--epochs", type=int, default=30)
-parser.add_argument("--alpha", type=float, default=1.0, help="0 trains the plain GraphSAGE")
+parser.add_argument("--epochs", type=int, default=100)
+parser.add_argument("--alpha", type=float, default=2.0, help="0 trains the plain GraphSAGE")
 args = parser.parse_args()
 
 torch.manual_seed(0)
@@ -24,7 +24,7 @@ optimizer = torch.optim.Adam([*gnn.parameters(), *head.parameters()], 0.01, weig
 
 geometry = GeometryPreservingLoss(data)
 loader = GeodesicLoader(
-    data, geometry.geodesics, batch_size=35, num_neighbors=[10, 10], input_nodes=data.train_mask
+    data, geometry.geodesics, batch_size=512, num_neighbors=[10, 10], input_nodes=data.train_mask
 )
 for _ in range(args.epochs):
     for batch in loader:

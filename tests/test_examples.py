@@ -32,7 +32,7 @@ def test_swiss_roll(example, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", [("gcn_cora.py", "--steps", 80), ("sage_minibatch.py", "--epochs", 10)]
+    "command", [("gcn_cora.py", "--steps", 80), ("sage_minibatch.py", "--epochs", 40)]
 )
 def test_cora(example, real, command):
     root = real("Planetoid/Cora/raw").parents[1]

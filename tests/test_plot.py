@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from support import complete, path, plane
 from torch_geometric.data import Batch
 
-from pyg_ggae import plot
+from pyg_ggae import embed, plot
 
 
 @pytest.fixture(autouse=True)
@@ -77,3 +77,24 @@ def test_odd_and_bad_input(draw):
         draw(torch.randn(7, 2), data)
     with pytest.raises(ValueError, match="NaN"):
         draw(torch.full((8, 2), torch.nan), data)
+
+
+def test_points_get_no_edges_and_classes_and_nodes_get_names():
+    x = torch.cat([torch.rand(60, 2), 5 + torch.rand(60, 2)])
+    result = embed(x)
+    ax = result.plot(["$a$"] * 60 + ["b"] * 60, name_classes=True, name_nodes=[7])
+    assert len(ax.collections) == 1
+    assert len(result.plot(edges=True).collections) == 2
+    places = {text.get_text(): torch.tensor(text.xy).float() for text in ax.texts}
+    assert not any(text.get_parse_math() for text in ax.texts)
+    rows = {name: int((result.z - at).norm(dim=1).argmin()) for name, at in places.items()}
+    assert rows["7"] == 7
+    assert rows["$a$"] < 60 <= rows["b"]
+
+
+def test_isolated_nodes_take_a_narrow_margin_in_no_order():
+    z = embed(plane(200).update({"num_nodes": 500, "x": None})).z
+    size = (z[:200].amax(0) - z[:200].amin(0)).max()
+    assert z[200:, 1].max() < z[:200, 1].min() < z[200:, 1].min() + 0.2 * size
+    assert len(z[200:].unique(dim=0)) == 300
+    assert (z[200:].diff(dim=0).norm(dim=1) > 0.1 * size).float().mean() > 0.5

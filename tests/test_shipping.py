@@ -96,3 +96,38 @@ def test_an_update_refuses_another_goal_and_renumbered_nodes():
         embed(data, 3, init=old)
     with pytest.raises(ValueError, match="old order"):
         embed(data.clone().update({"edge_index": torch.randperm(200)[data.edge_index]}), init=old)
+
+
+def test_the_transformers_metric_is_the_inputs():
+    x = make_blobs(120, 5, random_state=0)[0]
+    stretched = x * (1 + 9 * torch.rand(120, 1).numpy())
+    first, second = (
+        GeodesicEmbedding(metric="cosine", random_state=0).fit(p) for p in (x, stretched)
+    )
+    assert torch.equal(
+        first.result_.edge_index.sort().values, second.result_.edge_index.sort().values
+    )
+    assert GeodesicEmbedding(output_metric="linf").fit(x).result_.metric == "linf"
+    with pytest.raises(ValueError, match="output_metric='linf'"):
+        GeodesicEmbedding(metric="linf").fit(x)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"preserve": "neighbors"}, {"metric": "cosine", "dim": 16}]
+)
+def test_many_updates_keep_the_frame_and_the_settings(options):
+    graph = nx.random_partition_graph([60] * 4, 0.15, 0.01, seed=0)
+    nx.set_edge_attributes(graph, 7.0, "cost")
+    first = result = embed(graph, edge_length="cost", k=20, **options)
+    for _ in range(12):
+        result = embed(graph, init=result)
+    centres = [each.z.view(4, 60, -1).mean(1) for each in (first, result)]
+    assert (centres[0] - centres[1]).norm(dim=1).max() < 0.3 * torch.pdist(centres[0]).min()
+    assert (result.space.form, result.graph.k, result.length_source) == (
+        first.space.form,
+        20,
+        "cost",
+    )
+    graph.remove_nodes_from([0, 1])
+    graph.add_edge("new", 5, cost=7.0)
+    assert "1 nodes came, 2 went" in repr(embed(graph, init=result))

@@ -22,10 +22,11 @@ from pyg_ggae.forms import resolve
 from pyg_ggae.graph.reading.clean import clean
 from pyg_ggae.graph.reading.convert import as_data, with_types
 from pyg_ggae.graph.reading.directions import is_directed
+from pyg_ggae.graph.reading.features import as_matrix
 from pyg_ggae.graph.reading.knn import without_own
 from pyg_ggae.graph.reading.lengths import WALK, EdgeLength
 from pyg_ggae.graph.reading.names import by_node, column_names, positions_of
-from pyg_ggae.graph.reading.read import node_names, read_edges, remembered, type_counts
+from pyg_ggae.graph.reading.read import node_names, of_nodes, read_edges, remembered, type_counts
 from pyg_ggae.loader.formats import with_edge_index
 from pyg_ggae.typing import ArrayLike, Colors, GraphLike, MatrixLike, Nodes
 
@@ -223,28 +224,27 @@ class Embedding:
         rows = old_rows(self.graph, names, type_counts(data, node_type), edges.num_nodes)
         rows[rows < 0] = np.arange(len(self.z), len(rows))
         graph = clean(edges._replace(ends=rows[edges.ends])).require_edges()
-        is_known, features = self.names is not None, None
-        if placer.joins_components or (self.features is not None and not is_known):
-            parts = feature_parts(x, data, names, type_counts(data, node_type), len(rows))
-            if placer.joins_components:
-                features = self.columns.of_nodes(parts, type_counts(data, node_type))
-            is_known |= (
-                self.features is not None and None in parts and self.features.begins(parts[None][0])
-            )
+        is_known, old_x = self.names is not None, of_nodes(data, "x", node_type)
+        if old_x is not None and self.features is not None and not is_known:
+            is_known = self.features.begins(as_matrix(old_x, "x"))
         # Walk lengths have no unit to get wrong, and new edges change them.
         require_same_nodes(self.graph, graph, is_known, same_unit=edges.source != WALK)
         form = self.space.form  # finding directions takes a sort, which the other forms are spared
         form.check_directions(not form.has_rotations and is_directed(data, edges))
-        output = None
-        if features is not None and isinstance(placer, AngleEncoder):
-            ends = torch.from_numpy(graph.edges()[0])
-            output = placer.directions(features[rows.argsort()], torch.cat([ends, ends.flip(0)], 1))
-            output *= self.quality.get("trust", 1)
+        output, counts = None, type_counts(data, node_type)
+        if isinstance(placer, AngleEncoder):
+            parts = feature_parts(x, data, names, counts, len(rows))
+            if (features := self.columns.of_nodes(parts, counts)) is not None:
+                ends = torch.from_numpy(graph.edges()[0])
+                output = placer.directions(
+                    features[rows.argsort()], torch.cat([ends, ends.flip(0)], 1)
+                )
+                output *= self.quality.get("trust", 1)
         with progress_bars(False):
             z = filled_in(self.z, self.graph.has_edges, graph, self.space, names, output)[rows]
         if self.names is not None:
             return dict(zip(names or (), z, strict=True))
-        return _by_type(z, type_counts(data, None)) if len(counts) > 1 else z
+        return _by_type(z, counts) if len(counts) > 1 else z
 
     def plot(
         self,

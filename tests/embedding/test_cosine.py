@@ -164,6 +164,14 @@ def test_extend_reaches_long_tails_new_components_and_lone_nodes():
         result.extend(data, x=counts())
 
 
+def test_a_new_piece_points_one_way_and_resembles_no_other():
+    graph = nx.relabel_nodes(nx.karate_club_graph(), str)
+    result = embed(graph, 64, edge_length="hops")
+    first, second = (result.extend(nx.compose(graph, nx.path_graph(pair))) for pair in ("ab", "cd"))
+    assert first["a"] @ first["b"] > 0.9
+    assert abs(first["a"] @ second["c"]) < 0.5
+
+
 def test_isolated_nodes_without_features_resemble_no_other():
     result = embed(planted().update({"num_nodes": SIZE + 2}), 64)
     assert_close(result.z[SIZE:] @ result.z[SIZE:].T, torch.ones(2, 2))
