@@ -51,8 +51,10 @@ def _embedding(header: Header, tensors: Tensors) -> None:
 def _checkpoint(header: Header, tensors: Tensors) -> None:
     header.setdefault("notes", {})
     header["run"].setdefault("trains", "z" not in tensors)
-    # This checksum covered a loss's attributes. The weights and the output still tell the model.
-    header["run"].pop("model", None)
+    # "model" covered a loss's attributes; the weights and the output still tell the model. In a run
+    # of embed the others cover what it derives from the features, which have a checksum too.
+    for name in ["model", *["data", "loss", "reconstruct"] * ("features" in header["run"])]:
+        header["run"].pop(name, None)
     if "encoder.mean" in tensors:
         _scaling_from_moments(tensors, "scaling.")
         for name in [name for name in tensors if name.startswith("encoder.layers.")]:

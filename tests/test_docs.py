@@ -48,10 +48,10 @@ def run_and_check(code):
 @pytest.mark.parametrize("code", list(snippets()))
 def test_snippet(code, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    if "Planetoid(" in code:
-        cora = request.getfixturevalue("real")("Planetoid/Cora/raw").parent
+    for name in re.findall(r'Planetoid\("data/Planetoid", "(\w+)"', code):
+        folder = request.getfixturevalue("real")(f"Planetoid/{name}/raw").parent
         (tmp_path / "data" / "Planetoid").mkdir(parents=True)
-        (tmp_path / "data" / "Planetoid" / "Cora").symlink_to(cora.resolve())
+        (tmp_path / "data" / "Planetoid" / name).symlink_to(folder.resolve())
     names = run_and_check(code)
     if "loss" in names:
         assert torch.isfinite(names["loss"])

@@ -89,7 +89,7 @@ def test_unclear_edge_lists(text, message):
     "form", [np.array, torch.tensor, pd.DataFrame, scipy.sparse.csr_matrix, np.asfortranarray]
 )
 def test_points(form):
-    data = plane(k=10)
+    data = KNNGraph(drop_short_cuts=True)(plane().x)
     assert_same_table(Geodesics(form(data.x.numpy())), Geodesics(data))
 
 
