@@ -56,8 +56,8 @@ def test_pairs_come_from_the_whole_table_but_never_from_held_out_nodes(start):
         options = {"edge_label_index": torch.tensor([[1, 2], [3, 4]])}
     if start == "types":
         data = HeteroData(a={"num_nodes": 1000}, b={"num_nodes": 1000})
-        ends = plane(1000).edge_index
-        data["a", "b"].edge_index, data["a", "a"].edge_index = ends, ends
+        for kinds in ("aa", "ab", "bb"):  # the types are alike, so companions favour neither
+            data[tuple(kinds)].edge_index = plane(1000).edge_index
         table, options = Geodesics(data, node_mask=kept), {"input_nodes": ("a", torch.arange(1, 9))}
     loader, counts = GeodesicLoader(data, table, batch_size=100, **options), torch.zeros(2000)
     for _ in range(200):
