@@ -16,7 +16,7 @@ from pyg_ggae.embedding.columns import Columns, feature_parts, with_rows_of
 from pyg_ggae.embedding.cosine.route import from_edges, with_features
 from pyg_ggae.embedding.encoder import with_encoder
 from pyg_ggae.embedding.feature_index import FeatureIndex
-from pyg_ggae.embedding.matching import matched, starting_rows
+from pyg_ggae.embedding.matching import matched
 from pyg_ggae.embedding.placers import NearestFeatures
 from pyg_ggae.embedding.quality import held_out_scores, judge
 from pyg_ggae.embedding.request import Request
@@ -154,18 +154,19 @@ def embed(
         if checkpoint is not None:
             saved.require(features=checksum(features) * trains, start=checksum(init and init.z))
         hops = None if num_neighbors is None else list(num_neighbors)
-        run = k, seed, steps, device, saved, progress
+        match = None if init is None else matched(init.graph, table)
+        run = k, seed, steps, device, saved, progress, init, match
         request = Request(table, dim, form, features, encoder, edge_index, hops, *run)
 
         if form.is_by_angle:
-            result = with_features(request, init, method) if trains else from_edges(request, init)
+            result = with_features(request, method) if trains else from_edges(request)
         elif trains:
             result = _by_encoder(request, overlay)
         else:
-            result = _by_layout(request, init, x_metric)
+            result = _by_layout(request, x_metric)
     result.quality["is_of_points"] = getattr(graph, "_is_of_points", False)
-    if init is not None:
-        stayed = int((matched(init.graph, table)[0] >= 0).sum())
+    if init is not None and match is not None:
+        stayed = int((match.row >= 0).sum())
         result.quality |= {"came": table.num_nodes - stayed, "went": len(init.z) - stayed}
     return replace(result, columns=columns)
 
@@ -186,12 +187,12 @@ def _by_encoder(request: Request, overlay: bool | None) -> Embedding:
     return with_encoder(request, _layout(request), bool(overlay))
 
 
-def _by_layout(request: Request, init: Embedding | None, x_metric: str | None) -> Embedding:
+def _by_layout(request: Request, x_metric: str | None) -> Embedding:
     """The layout. It keeps the features, and scores some nodes that are placed by those."""
     table, x = request.table, request.x
     if request.device is not None:
         warnings.warn("device= has no effect, since no encoder is trained.", stacklevel=4)
-    start = None if init is None else starting_rows(init.z, init.graph, init.space, table)
+    start = request.start()
     result = _layout(request, init=start, steps=request.steps, checkpoint=request.checkpoint)
     if x is None:
         return result

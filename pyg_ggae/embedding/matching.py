@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,19 +17,25 @@ from pyg_ggae.graph.table.geodesics import Geodesics
 _OTHER_UNIT = 1.5  # the factor by which most lengths may change, as travel times do
 
 
-def matched(old: EmbeddedGraph, table: Geodesics) -> tuple[np.ndarray, np.ndarray]:
-    """For each node of an update, its row in ``old`` or −1, and whether it had an edge there."""
+class Match(NamedTuple):
+    """For each node of an update, its old row or −1, and whether it had an edge there."""
+
+    row: np.ndarray
+    is_old: np.ndarray
+
+
+def matched(old: EmbeddedGraph, table: Geodesics) -> Match:
     row = old_rows(old, table.names, table.type_counts, table.num_nodes)
     if not (is_old := (row >= 0) & old.has_edges[row]).any():
         raise ValueError("This graph has none of the nodes of init. Give them the same names.")
     if old.names is None and len(old.type_counts) < 2:
         require_same_nodes(old, table.joined_graph, may_rewire=True)
-    return row, is_old
+    return Match(row, is_old)
 
 
-def starting_rows(z: Tensor, old: EmbeddedGraph, space: Space, table: Geodesics) -> Tensor:
-    """Each ``old`` node's row of ``z``. The new ones are placed by their edges."""
-    graph, (row, is_old) = table.joined_graph, matched(old, table)
+def starting_rows(z: Tensor, match: Match, space: Space, table: Geodesics) -> Tensor:
+    """Each old node's row of ``z``. The new ones are placed by their edges."""
+    graph, (row, is_old) = table.joined_graph, match
     if graph.num_rows < graph.num_nodes:
         raise ValueError("init= needs edges between the embedded nodes. Leave node_type= out.")
     return filled_in(

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from pyg_ggae._checkpoint import Checkpoint
+from pyg_ggae.embedding.matching import Match, starting_rows
 from pyg_ggae.embedding.nodes import EmbeddedGraph
 from pyg_ggae.embedding.result import Embedding
 from pyg_ggae.embedding.spaces import space_of
@@ -33,6 +34,14 @@ class Request(NamedTuple):
     device: torch.device | str | None
     checkpoint: Checkpoint
     progress: bool
+    init: Embedding | None  # the result to update
+    match: Match | None  # its nodes among the table's
+
+    def start(self) -> Tensor | None:
+        """The rows from which an update begins."""
+        if self.init is None or self.match is None:
+            return None
+        return starting_rows(self.init.z, self.match, self.init.space, self.table)
 
     def inputs(self, encoder: nn.Module) -> Inputs:
         return Inputs(encoder, self.x, self.edge_index, self.num_neighbors)

@@ -29,13 +29,17 @@ def has_values(tensor: Tensor) -> bool:
     return type(tensor) is Tensor or not is_fake(tensor)
 
 
+def padding_of(batch: BatchLike | None) -> Tensor | None:
+    """The mask of the nodes that fill a batch up to its fixed shape, if it has one."""
+    return batch.is_padding if isinstance(batch, Data) and "is_padding" in batch.stores[0] else None
+
+
 def is_replayed(batch: BatchLike | None) -> bool:
     """Whether a padded batch is being compiled. Its loader has checked it, so it needs no guard.
 
     A guard's input on the CPU would keep the step out of a CUDA graph.
     """
-    is_padded = isinstance(batch, Data) and "is_padding" in batch.stores[0]
-    return is_padded and torch.compiler.is_compiling()
+    return padding_of(batch) is not None and torch.compiler.is_compiling()
 
 
 def _checked_offset(offset: Tensor, is_displaced: Tensor, tally: Tensor) -> Tensor:

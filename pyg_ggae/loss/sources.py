@@ -102,8 +102,8 @@ class TableSource:
             self._require_own_batch(batch, tally)
         read, n_id = (each[0] if len(each) == 1 else torch.cat(each) for each in (parts, ids))
         block = self._block(read.device, n_id, sampled)
-        if isinstance(batch, Data) and "is_padding" in batch.stores[0]:
-            block.mark_padding(send(batch.is_padding[: n_id.size(0)], read.device))
+        if (is_padding := guard.padding_of(batch)) is not None:
+            block.mark_padding(send(is_padding[: n_id.size(0)], read.device))
         return read, block
 
     def _block(

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, mse_loss
-from torch_geometric.data import Data
 from torch_geometric.nn.inits import reset
 
 from pyg_ggae import _checks, _migrations
+from pyg_ggae.loss.guard import padding_of
 from pyg_ggae.loss.module import GeometryPreservingLoss
 from pyg_ggae.loss.reporting import Reporting
 from pyg_ggae.loss.rows import Selection, require_batch_features
@@ -126,8 +126,8 @@ class GGAE(Reporting):
         assert not isinstance(rows, dict)
         dtype = torch.promote_types(torch.promote_types(z.dtype, torch.float32), x.dtype)
         wanted, share = x[: len(z)][rows].to(dtype), None
-        if isinstance(batch, Data) and "is_padding" in batch.stores[0]:
-            counts = (~batch.is_padding[: len(wanted)]).to(wanted)
+        if (is_padding := padding_of(batch)) is not None:
+            counts = (~is_padding[: len(wanted)]).to(wanted)
             share = counts / counts.sum()
         return rows, wanted, share
 

@@ -10,7 +10,6 @@ from pyg_ggae.embedding.cosine.blend import FREE_WIDTH, blend
 from pyg_ggae.embedding.cosine.coordinates import FREE_STEPS, least_used_direction, unit_vectors
 from pyg_ggae.embedding.cosine.extension import nearest_by_angle
 from pyg_ggae.embedding.cosine.training import components_of, trained_encoder
-from pyg_ggae.embedding.matching import matched, starting_rows
 from pyg_ggae.embedding.placers import AngleEncoder
 from pyg_ggae.embedding.request import Request
 from pyg_ggae.embedding.result import Embedding
@@ -25,19 +24,18 @@ _SOURCES = 200  # nodes from which the recall is estimated
 _NUMBERS_AT_ONCE = 2**20
 
 
-def from_edges(request: Request, init: Embedding | None) -> Embedding:
-    table, saved = request.table, request.checkpoint
-    start = None if init is None else starting_rows(init.z, init.graph, init.space, table)
+def from_edges(request: Request) -> Embedding:
+    table, saved, start = request.table, request.checkpoint, request.start()
     steps = steps_taken(request.steps or FREE_STEPS, start)
     saved.require(steps=steps)
     edges = SparseMatrix(adjacency(table.whole_graph), request.device or table.device)
     z = unit_vectors(table, edges, request.dim, request.seed, steps, saved, start)
-    return _result(request, z if init is None else _turned_to(init, z, table), {})
+    return _result(request, _in_old_frame(request, z), {})
 
 
-def with_features(request: Request, init: Embedding | None, method: str) -> Embedding:
+def with_features(request: Request, method: str) -> Embedding:
     """An encoder's output, or the blend in its frame. An update keeps the encoder as it is."""
-    table, dim = request.table, request.dim
+    table, dim, init = request.table, request.dim, request.init
     figures: dict[str, float] = {}
     if init is None:
         encoder, output, components = trained_encoder(request)
@@ -54,15 +52,18 @@ def with_features(request: Request, init: Embedding | None, method: str) -> Embe
         free = unit_vectors(table, edges, width, request.seed)
         z, figures = blend(table, averages, output, free, components)
         joined = table.has_edges.cpu()
-        z = _turned_to(init, z, table) if init else z @ rotation_onto(z[joined], output[joined])
+        z = _in_old_frame(request, z) if init else z @ rotation_onto(z[joined], output[joined])
         z[~z.any(1)] = least_used_direction(z)  # no edges, and nothing in the features
     placer = AngleEncoder(encoder, request.num_neighbors, centre, "blend" if figures else method)
     return replace(_result(request, z, figures), placer=placer)
 
 
-def _turned_to(init: Embedding, z: Tensor, table: Geodesics) -> Tensor:
-    row, is_old = matched(init.graph, table)
-    return z @ rotation_onto(z[is_old], init.z[row[is_old]])
+def _in_old_frame(request: Request, z: Tensor) -> Tensor:
+    """``z``, turned to the result that it updates, if there is one."""
+    if request.init is None or request.match is None:
+        return z
+    row, is_old = request.match
+    return z @ rotation_onto(z[is_old], request.init.z[row[is_old]])
 
 
 def _result(request: Request, z: Tensor, figures: dict[str, float]) -> Embedding:

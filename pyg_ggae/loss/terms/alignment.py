@@ -72,8 +72,8 @@ class _Frames:
 
     def __init__(self, frame: Tensor, num_frames: int) -> None:
         own = torch.arange(frame.size(0), device=frame.device)
-        self._label, self._order = torch.where(frame < 0, -1 - own, frame).sort(stable=True)
-        first, last = (torch.searchsorted(self._label, self._label, right=r) for r in (False, True))
+        label, self._order = torch.where(frame < 0, -1 - own, frame).sort(stable=True)
+        first, last = (torch.searchsorted(label, label, right=r) for r in (False, True))
         by_position = torch.stack([self._order[first], last - first])
         by_row = torch.empty_like(by_position).index_copy(1, self._order, by_position)
         self._first, self._members, self._num_frames = *by_row.unbind(0), num_frames
